@@ -1,0 +1,13 @@
+"""Errors. Each message gives the place, what was expected, what came, and the remedy."""
+
+from gmat.errors import BackendError, GdeepError, InputError
+
+__all__ = ["BackendError", "DivergedError", "GdeepError", "InputError", "ModelFileError"]
+
+
+class DivergedError(GdeepError):
+    """The loss stopped being finite. The model keeps the weights of the step before."""
+
+
+class ModelFileError(GdeepError):
+    """A model file cannot be read or written."""
