@@ -1,0 +1,1 @@
+"""Functions of numbers, traced once and then evaluated, differentiated, compiled or saved."""

@@ -1,0 +1,1 @@
+"""Recording: ops on tensors become instructions, which are rewritten and given to a backend."""

@@ -1,0 +1,53 @@
+"""The reference backend, which the tuned ones extend."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gmat.graph.tensor import Array, Graph
+from gmat.reference.program import Program, Workspace
+
+_CACHE_LINE = 64
+
+
+class Backend:
+    name = "numpy"
+    xp: Any = np
+    # How much working memory one piece of a long job, such as a prediction, should take.
+    piece_bytes = 8 << 20
+
+    def program(self, graph: Graph, workspace: Workspace) -> Program:
+        return Program(self, graph, workspace)
+
+    def empty(self, size: int, dtype: Any) -> Array:
+        """A flat array that starts on a cache line."""
+        nbytes = size * np.dtype(dtype).itemsize
+        raw = np.empty(nbytes + _CACHE_LINE, np.uint8)
+        start = -raw.ctypes.data % _CACHE_LINE
+        return raw[start : start + nbytes].view(dtype)
+
+    def zeros(self, size: int, dtype: Any) -> Array:
+        array = self.empty(size, dtype)
+        array[...] = 0
+        return array
+
+    def asarray(self, values: Any, dtype: Any = None) -> Array:
+        """A contiguous array of this backend's; ``values`` itself if it is one."""
+        return np.asarray(values, dtype, order="C")
+
+    def to_numpy(self, array: Array) -> NDArray[Any]:
+        return np.asarray(array)
+
+    def is_device_array(self, values: Any) -> bool:
+        """Whether ``values`` is an array of this backend's that NumPy cannot read."""
+        return False
+
+    def has_room_for(self, array: Array) -> bool:
+        """Whether a data set that is in memory should be given to the kernels whole."""
+        return True
+
+    def memory_errors(self, remedy: str) -> AbstractContextManager[None]:
+        """A block in which running out of device memory is a ``BackendError`` with a remedy."""
+        return nullcontext()
