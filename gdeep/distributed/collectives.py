@@ -1,0 +1,139 @@
+"""`World`: the ranks that train together, and what they can do together."""
+
+import contextlib
+import pickle
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gdeep.errors import GdeepError, InputError
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+    from gdeep.distributed.transport import Transport
+
+T = TypeVar("T")
+_SUMMABLE = frozenset(map(np.dtype, (np.float32, np.float64, np.int64)))
+
+
+class World:
+    """The ranks of an mpi4py communicator; without one, this process alone.
+
+    Creating one and all its methods are collective: every rank makes the same calls in the same
+    order. Its messages never mix with the user's own on the same communicator.
+    """
+
+    def __init__(self, comm: "MPI.Intracomm | None" = None) -> None:
+        self.rank, self.size = 0, 1
+        self._transport: Transport | None = None
+        self._shared_error: GdeepError | None = None
+        if comm is None:
+            return
+        mpi = sys.modules.get("mpi4py.MPI")
+        if mpi is None or not isinstance(comm, mpi.Comm) or not comm or comm.Is_inter():
+            came = "MPI.COMM_NULL" if mpi and comm == mpi.COMM_NULL else type(comm).__name__
+            raise InputError(
+                f"World needs an mpi4py intracommunicator that includes this rank but got {came}; "
+                "pass one such as MPI.COMM_WORLD, or use gdeep.world()"
+            )
+        self.rank, self.size = comm.rank, comm.size
+        if self.size > 1:
+            from gdeep.distributed import transport
+
+            self._transport = transport.Transport.of(comm)
+
+    def __repr__(self) -> str:
+        return f"World(rank={self.rank}, size={self.size})"
+
+    def allreduce(self, value: Any) -> Any:
+        """The sum over ranks of a number or an array, as a new one.
+
+        Booleans and integers are summed as int64, float16 as float32.
+        """
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf":
+            raise InputError(
+                f"allreduce needs a real number or an array of them but got {array.dtype}; "
+                "use allgather for other objects"
+            )
+        if array.dtype.kind == "f":
+            total = array.astype(np.float32 if array.itemsize <= 4 else np.float64, order="C")
+        else:
+            total = array.astype(np.int64, order="C")
+        if total.ndim == 0 and not isinstance(value, np.ndarray | np.generic):
+            # One rank's 0 must meet another's 0.5, and whole numbers must stay exact.
+            return sum(self.allgather(value))
+        self.allreduce_in_place(total)
+        return total if isinstance(value, np.ndarray) else total[()]
+
+    def allreduce_in_place(self, array: NDArray[Any]) -> None:
+        """Replace `array` by its sum over ranks: the same bits on every rank and in every run."""
+        if not (isinstance(array, np.ndarray) and array.dtype in _SUMMABLE and array.flags.carray):
+            raise InputError(
+                "allreduce_in_place needs a writable, contiguous NumPy array of float32, float64 "
+                f"or int64 but got {_describe(array)}; use allreduce, which makes a copy"
+            )
+        if self._transport:
+            self._transport.sum_in_place(array.reshape(-1))
+
+    def broadcast(self, obj: T, root: int = 0) -> T:
+        """Rank `root`'s object, which must be picklable, on every rank."""
+        if not isinstance(root, int | np.integer) or not 0 <= root < self.size:
+            raise InputError(f"broadcast needs a root from 0 to {self.size - 1} but got {root!r}")
+        return cast(T, self.allgather(obj if self.rank == root else None)[root])
+
+    def allgather(self, obj: T) -> list[T]:
+        """Every rank's object, which must be picklable, in rank order."""
+        if not self._transport:
+            return [obj]
+        payloads = self._transport.exchange(pickle.dumps(obj, pickle.HIGHEST_PROTOCOL))
+        return [obj if rank == self.rank else pickle.loads(p) for rank, p in enumerate(payloads)]
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        """If the block raises a `GdeepError` on any rank, every rank raises it.
+
+        The block may hold another `together`, but no other collective after a line that can fail.
+        """
+        if not self._transport:
+            yield
+            return
+        mine = None
+        try:
+            yield
+        except GdeepError as error:
+            if error is self._shared_error:  # an inner block has told everyone already
+                raise
+            mine = error
+        failures = np.array([mine is not None], np.int64)
+        self._transport.sum_in_place(failures)
+        if failures[0]:
+            self._shared_error = self._agree_on(mine)
+            if self._shared_error is mine:
+                raise mine
+            raise self._shared_error from mine
+
+    def _agree_on(self, mine: GdeepError | None) -> GdeepError:
+        """The error of the lowest rank that has one."""
+        reports = self.allgather(None if mine is None else (_own_class(mine), str(mine)))
+        rank, (kind, message) = next((i, report) for i, report in enumerate(reports) if report)
+        if mine is not None and reports.count((kind, message)) == self.size:
+            return mine
+        return kind(f"rank {rank}: {message}")
+
+
+def _own_class(error: GdeepError) -> type[GdeepError]:
+    """The nearest of gdeep's classes: a user's subclass may not pickle or take a message."""
+    return next(c for c in type(error).__mro__ if c.__module__ in ("gdeep.errors", "gmat.errors"))
+
+
+def _describe(array: object) -> str:
+    if not isinstance(array, np.ndarray):
+        return type(array).__name__
+    if array.dtype not in _SUMMABLE:
+        return str(array.dtype)
+    return "a strided or unaligned view" if array.flags.writeable else "a read-only array"

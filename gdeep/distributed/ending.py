@@ -1,0 +1,44 @@
+"""Ending the whole job from one rank."""
+
+import contextlib
+import math
+import os
+import sys
+import time
+from typing import NoReturn
+
+_HEAD_START = 1.0  # seconds that rank 0 gets to report a failure that others may share
+_FORWARDING = 0.1  # seconds for the launcher to pass a message on before it kills the job
+
+
+def abort(message: str, status: int = 1) -> NoReturn:
+    """Print `message` and end every rank."""
+    from mpi4py import MPI
+
+    try:
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError, ValueError):
+                stream.flush()
+        # One write, so that the lines of different ranks do not mix.
+        os.write(2, message.encode(errors="backslashreplace"))
+        time.sleep(_FORWARDING)
+        # The library's own notice of the abort would only bury the cause.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    finally:
+        if not MPI.Is_finalized():
+            MPI.COMM_WORLD.Abort(status)
+        os._exit(status)
+
+
+def abort_in_turn(message: str, turn: int) -> NoReturn:
+    """Like `abort`, for a failure that other ranks may have met too.
+
+    Lower turns go first and end the job while the others wait, so the message appears once.
+    """
+    try:
+        with contextlib.suppress(OSError, ValueError):
+            sys.stdout.flush()
+        if turn:
+            time.sleep(_HEAD_START + 4 * _FORWARDING * math.log2(turn))
+    finally:
+        abort(message)

@@ -1,0 +1,102 @@
+"""Joining the job that a launcher started, and the default world."""
+
+import contextlib
+import functools
+import os
+import sys
+import traceback
+from types import TracebackType
+from typing import TYPE_CHECKING
+
+from gdeep.distributed import cores, launcher
+from gdeep.distributed.collectives import World
+from gdeep.distributed.ending import abort, abort_in_turn
+from gdeep.errors import GdeepError
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+_joined_pid: int | None = None
+
+
+def join_launcher() -> None:
+    """Under a launcher, start MPI and see to it that no rank can strand the others."""
+    if not launcher.is_rank():
+        return
+    launcher.claim_rank()
+    cores.share_by_launcher()
+    # `world` raises this again. Until then the script may only predict, which needs no MPI.
+    with contextlib.suppress(GdeepError):
+        _start_mpi()
+
+
+def world() -> World:
+    """All launched ranks, or this process alone. The first call is collective."""
+    return _world_of(os.getpid())
+
+
+def end_job(message: str) -> None:
+    """Print `error: message`, once if several ranks have it, and end all ranks.
+
+    Returns without printing where this process is not one of several ranks.
+    """
+    if _joined_pid == os.getpid():
+        rank = launcher.rank()
+        place = f"rank {rank}: " if rank and not message.startswith("rank ") else ""
+        abort_in_turn(f"error: {place}{message}\n", rank)
+
+
+@functools.cache
+def _world_of(pid: int) -> World:
+    """Cached by process, so that a forked child is a world of one."""
+    if not launcher.is_rank():
+        return World()
+    everyone = World(_start_mpi())
+    cores.share_by_affinity(everyone)
+    return everyone
+
+
+@functools.cache
+def _start_mpi() -> "MPI.Intracomm":
+    global _joined_pid
+    if "mpi4py.MPI" not in sys.modules:
+        launcher.check_connection()
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise GdeepError(
+            f"a launcher started this process, but no MPI library could be loaded "
+            f"({str(error).splitlines()[0]}); load the cluster's MPI, or pip install 'gdeep[mpich]'"
+        ) from error
+    if not MPI.Is_initialized():
+        MPI.Init_thread()
+    launched = launcher.size()
+    if MPI.COMM_WORLD.size == 1 and (launched or launcher.rank()):
+        raise GdeepError(
+            f"the launcher does not match the MPI library: it started {launched or 'several'} "
+            f"ranks, but {MPI.get_vendor()[0]} sees each as a job of its own; use the mpirun that "
+            "came with that library"
+        )
+    from gdeep.distributed.channel import watch_exit
+
+    watch_exit()
+    _joined_pid = os.getpid()
+    _abort_on_exception(MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size)
+    return MPI.COMM_WORLD
+
+
+def _abort_on_exception(rank: int, size: int) -> None:
+    previous = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        # After Ctrl-C the ranks leave one by one, so that one of them may still save the model.
+        if _joined_pid != os.getpid() or isinstance(error, KeyboardInterrupt):
+            previous(kind, error, trace)
+            return
+        lines = traceback.format_exception(kind, error, trace)
+        report = f"rank {rank} of {size} failed, which ends the job:\n{''.join(lines)}"
+        if isinstance(error, GdeepError):  # as a rule, all ranks have it
+            abort_in_turn(report, rank)
+        abort(report)
+
+    sys.excepthook = hook

@@ -1,0 +1,66 @@
+"""Sums and byte exchanges over a `Channel`."""
+
+import functools
+from functools import partial
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+from numpy.typing import NDArray
+
+from gdeep.distributed.channel import Channel
+
+MAX_COUNT = 1 << 28  # elements in one MPI call, whose counts are 32-bit
+_SMALL_BYTES = 1 << 14  # sent at once, so that waiting ranks may sleep
+
+
+def _pieces(flat: NDArray[Any], count: int) -> list[NDArray[Any]]:
+    return [flat[start : start + count] for start in range(0, flat.size, count)]
+
+
+class Transport:
+    """Collective to create; get one with `Transport.of`."""
+
+    def __init__(self, comm: MPI.Intracomm) -> None:
+        self._channel = Channel(comm)
+
+    @staticmethod
+    def of(comm: MPI.Intracomm) -> "Transport":
+        """One for each communicator, since MPI has only so many to give."""
+        transport: Transport | None = comm.Get_attr(_transport_key())
+        if transport is None:
+            transport = Transport(comm)
+            comm.Set_attr(_transport_key(), transport)
+        return transport
+
+    def sum_in_place(self, flat: NDArray[Any]) -> None:
+        channel = self._channel
+        if flat.nbytes <= _SMALL_BYTES:
+            channel.wait(partial(channel.comm.Iallreduce, MPI.IN_PLACE, flat))
+            return
+        channel.barrier()
+        for piece in _pieces(flat, MAX_COUNT):
+            channel.wait(partial(channel.comm.Iallreduce, MPI.IN_PLACE, piece), nap=False)
+
+    def exchange(self, payload: bytes) -> list[memoryview]:
+        """Every rank's bytes, in rank order."""
+        channel = self._channel
+        lengths = np.zeros(channel.size, np.int64)
+        lengths[channel.rank] = len(payload)
+        self.sum_in_place(lengths)
+        joined = np.empty(lengths.sum(), np.uint8)
+        parts = np.split(joined, lengths.cumsum()[:-1])
+        parts[channel.rank][:] = np.frombuffer(payload, np.uint8)
+        if joined.size <= MAX_COUNT:
+            gather = partial(channel.comm.Iallgatherv, MPI.IN_PLACE, (joined, lengths.tolist()))
+            channel.wait(gather, nap=False)
+        else:
+            for root, part in enumerate(parts):
+                for piece in _pieces(part, MAX_COUNT):
+                    channel.wait(partial(channel.comm.Ibcast, piece, root), nap=False)
+        return [part.data for part in parts]
+
+
+@functools.cache
+def _transport_key() -> int:
+    return MPI.Comm.Create_keyval()
