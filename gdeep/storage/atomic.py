@@ -1,0 +1,73 @@
+"""Writing a file so that its path always holds the whole old file or the whole new one."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from gdeep.errors import ModelFileError
+
+FilePath = str | os.PathLike[str]
+
+
+def check_writable(path: FilePath) -> None:
+    """Raise ``ModelFileError`` now if saving to ``path`` would fail later. Changes nothing."""
+    with _draft_beside(path) as (draft, _):
+        _write_through(draft, b"\0")  # An empty file would fit on a full disk.
+
+
+def write_atomically(path: FilePath, data: bytes | memoryview) -> None:
+    """Put ``data`` at ``path`` durably. Of several writers at once, one wins whole."""
+    with _draft_beside(path) as (draft, target):
+        _write_through(draft, data)
+        with suppress(OSError):  # There is no old file, or the file system has no modes.
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    # The rename survives a power cut once the folder is synced. Windows and some network file
+    # systems cannot sync a folder, and the file is whole either way.
+    with suppress(OSError):
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _write_through(path: Path, data: bytes | memoryview) -> None:
+    with path.open("xb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _draft_beside(path: FilePath) -> Iterator[tuple[Path, Path]]:
+    """Yield a fresh name in the target's folder, and the target; remove the draft afterwards."""
+    target = Path(os.path.realpath(os.path.expanduser(path)))  # Write through a symbolic link.
+    draft = target.parent / f".gdeep-{os.urandom(8).hex()}.tmp"
+    try:
+        if obstacle := _obstacle(path, target):
+            raise ModelFileError(f"cannot write {path}: {obstacle}")
+        yield draft, target
+    except OSError as error:
+        raise ModelFileError(
+            f"cannot write {path}: {error.strerror or error}; "
+            "any earlier file is unchanged; mend that or choose another path"
+        ) from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _obstacle(path: FilePath, target: Path) -> str | None:
+    """Say why ``target`` must not be replaced; a rename alone would replace almost anything."""
+    if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
+        return "it names a folder; add a file name"
+    if not target.parent.is_dir():
+        return f"there is no folder {target.parent}; create it or choose another path"
+    if target.exists() and not target.is_file():
+        return "it is not a regular file; choose another path"
+    if target.exists() and not os.access(target, os.W_OK):
+        return "the file is write-protected; choose another path"
+    return None

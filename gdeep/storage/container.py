@@ -1,0 +1,130 @@
+"""The file around any content: one pickle of plain data, with a kind, a version and a checksum.
+
+The pickle is ``{"format": "gdeep KIND", "version": N, "content": ..., "checksum": DIGEST}``. The
+digest is the SHA-256 of every byte before it, so it is checked before the content is parsed.
+"""
+
+import hashlib
+import io
+import pickle
+import pickletools
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gdeep.errors import ModelFileError
+from gdeep.storage import plain_data
+from gdeep.storage.atomic import FilePath, write_atomically
+
+MAX_OPCODES = 1_000_000  # About one a value; an array of any size takes a dozen.
+
+_HEADER_BYTES = 128
+_DIGEST_BYTES = 32
+_ENDING = pickle.SETITEMS + pickle.STOP
+_DIGEST = slice(-_DIGEST_BYTES - len(_ENDING), -len(_ENDING))
+_RESTORE = "copy it again or restore a backup"
+
+# Nothing here imports, calls or refers back, so a file cannot run code or grow as it loads.
+_PLAIN_OPCODES = frozenset(
+    {"PROTO", "FRAME", "MARK", "STOP", "NONE", "NEWTRUE", "NEWFALSE"}
+    | {"BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT"}
+    | {"SHORT_BINUNICODE", "BINUNICODE", "BINUNICODE8", "SHORT_BINBYTES", "BINBYTES", "BINBYTES8"}
+    | {"EMPTY_LIST", "APPEND", "APPENDS", "EMPTY_DICT", "SETITEM", "SETITEMS"}
+)
+
+
+def write(path: FilePath, kind: str, version: int, content: Any) -> None:
+    """Write ``content`` atomically, as a file of this ``kind`` and format ``version``."""
+    stream = io.BytesIO()
+    pickler = pickle.Pickler(stream, protocol=4)
+    pickler.fast = True  # No back-references.
+    try:
+        pickler.dump(
+            {
+                "format": f"gdeep {kind}",
+                "version": version,
+                "content": plain_data.encode(content, kind),
+                "checksum": bytes(_DIGEST_BYTES),
+            }
+        )
+        _check_opcodes(stream.getvalue())  # Never write what could not be read back.
+    except ValueError as error:
+        raise ModelFileError(f"cannot write {path}: {error}") from error
+    data = stream.getbuffer()
+    data[_DIGEST] = _digest(data)
+    write_atomically(path, data)
+
+
+def read(path: FilePath, kind: str, version: int) -> Any:
+    """Return the content of a file of this ``kind``, whose format is ``version`` or older."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            header = file.read(_HEADER_BYTES)
+            _check_header(path, header, kind, version)  # A large foreign file is never read.
+            data = header + file.read()
+    except OSError as error:
+        raise ModelFileError(
+            f"cannot read {path}: {error.strerror or error}; give the path of a saved {kind}"
+        ) from error
+    if data[_DIGEST] != _digest(data) or not data.endswith(_ENDING):
+        if b"checksum" not in data[: _DIGEST.start - 2]:  # Two bytes lie between key and digest.
+            raise _cut_short(path, len(data))
+        raise ModelFileError(
+            f"{path} is damaged or was altered: its checksum does not match; {_RESTORE}"
+        )
+    try:
+        _check_opcodes(data)
+        return plain_data.decode(pickle.loads(data)["content"])
+    except Exception as error:  # The pickle module documents no narrower class for bad input.
+        raise ModelFileError(f"{path} is not a valid gdeep {kind} file: {error}") from error
+
+
+def _digest(data: bytes | memoryview) -> bytes:
+    return hashlib.sha256(memoryview(data)[: _DIGEST.start]).digest()
+
+
+def _cut_short(path: FilePath, size: int) -> ModelFileError:
+    return ModelFileError(
+        f"{path} is cut short (truncated): it ends after {size:,} bytes, "
+        f"without a whole checksum; {_RESTORE}"
+    )
+
+
+def _check_header(path: FilePath, header: bytes, kind: str, version: int) -> None:
+    if not header:
+        raise ModelFileError(f"{path} is empty; save the {kind} again or restore a backup")
+    values: list[Any] = []
+    with suppress(ValueError):  # The header ends in the middle of the pickle.
+        for opcode, value, _ in pickletools.genops(header):
+            if value is not None and opcode.name not in ("PROTO", "FRAME"):
+                values.append(value)
+    match values:
+        case ["format", str(name), "version", int(found), *_] if name.startswith("gdeep "):
+            if name != f"gdeep {kind}":
+                raise ModelFileError(f"{path} is a {name!r} file, not a gdeep {kind} file")
+            if found > version:
+                raise ModelFileError(
+                    f"{path} has format version {found}, newer than the {version} "
+                    "that this gdeep reads; upgrade gdeep"
+                )
+        case _ if len(header) < _HEADER_BYTES and _is_unfinished_pickle(header):
+            raise _cut_short(path, len(header))
+        case _:
+            raise ModelFileError(
+                f"{path} is not a gdeep {kind} file, or its start is damaged: it begins with "
+                f"{header[:24]!r}; give the path of a {kind} that gdeep saved"
+            )
+
+
+def _is_unfinished_pickle(data: bytes) -> bool:
+    return data.startswith(pickle.PROTO) and not data.endswith(pickle.STOP)
+
+
+def _check_opcodes(data: bytes) -> None:
+    for count, (opcode, value, position) in enumerate(pickletools.genops(data)):
+        if opcode.name not in _PLAIN_OPCODES:
+            raise ValueError(f"byte {position} holds {opcode.name}, which is not plain data")
+        if opcode.name == "LONG1" and abs(value or 0) >= plain_data.INTEGER_LIMIT:
+            raise ValueError(f"byte {position} holds an integer of more than 64 bits")
+        if count >= MAX_OPCODES:
+            raise ValueError(f"it has over {MAX_OPCODES:,} values; keep long lists in arrays")
