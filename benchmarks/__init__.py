@@ -1,0 +1,1 @@
+"""gdeep timed beside its peers. Start with `python -m benchmarks --help`."""
