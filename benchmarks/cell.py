@@ -15,6 +15,9 @@ import psutil
 from benchmarks.contenders import Contender
 from benchmarks.launch import environment, python_command
 
+# Peers allocate in every step, and run much faster where glibc does not hand each block back.
+KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**31 - 1), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+
 
 @dataclass
 class Cell:
@@ -108,13 +111,14 @@ class Cell:
     def _start(self) -> None:
         folder = self._resources.enter_context(tempfile.TemporaryDirectory())
         address = str(Path(folder, "socket"))
+        tuning = {} if self.contender.library == "gdeep" else KEEP_FREED_MEMORY
         with socket.socket(socket.AF_UNIX) as listener, self.log.open("w") as log:
             listener.bind(address)
             listener.listen()
             listener.settimeout(0.2)
             self._process = psutil.Popen(
                 [*python_command(self.ranks), "-m", "benchmarks.worker", address],
-                env=environment(**self.contender.environment),
+                env=environment(**self.contender.environment, **tuning),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -58,7 +58,11 @@ def _torch(workload: Workload, on_gpu: bool) -> list[Contender]:
 
 def _jax(workload: Workload, on_gpu: bool) -> list[Contender]:
     def jax(name: str, xla_flags: str = "", **options: object) -> Contender:
-        environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_FLAGS": xla_flags}
+        environment = {
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+            "XLA_FLAGS": xla_flags,
+            "JAX_TRACEBACK_FILTERING": "off",  # so that a log ends with the error
+        }
         return Contender(name, "jax", options, environment)
 
     found = [jax("jax-jit")]
