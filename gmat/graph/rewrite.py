@@ -85,7 +85,12 @@ def fuse(instructions: Sequence[Instruction]) -> list[Instruction]:
                 instruction = merged
                 del done[i]
         done.append(instruction)
-    return prune(done)
+    return [_as_one_row(i) if isinstance(i, Map) and i.is_flat else i for i in prune(done)]
+
+
+def _as_one_row(flat: Map) -> Map:
+    # Short rows would leave most of a vector idle.
+    return replace(flat, rows=1, columns=flat.rows * flat.columns)
 
 
 def _merge(maker: Map | Product, second: Map) -> Map | Product | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 _ALIGNMENT = 256
 
 Phase = list[Map | Product]
-# Called with the first step to run and how many. Only a program's sole stage gets more than one.
-Stage = Callable[[int, int], None]
+# Called with its program, the first step to run and how many: more than one only if it is the
+# sole stage. It does not keep its program, whose memory is thus freed as soon as it is dropped.
+Stage = Callable[[Any, int, int], None]
 
 
 class Workspace:
@@ -85,11 +86,11 @@ class Program:
     def run_stages(self, steps: int, arrays: Sequence[Array]) -> None:
         self._arrays = arrays
         if len(self.stages) == 1:
-            self.stages[0](0, steps)
+            self.stages[0](self, 0, steps)
             return
         for step in range(steps):
             for stage in self.stages:
-                stage(step, 1)
+                stage(self, step, 1)
 
     def memory(self, buffer: Buffer) -> Array:
         if buffer.port is not None:
@@ -109,7 +110,7 @@ class Program:
             if arrays[tensor] is not views[tensor]:
                 views[tensor][...] = self.backend.asarray(arrays[tensor])
 
-    def _run_plainly(self, instruction: Instruction, first: int, count: int) -> None:
+    def _run_plainly(self, first: int, count: int, instruction: Instruction) -> None:
         for step in range(first, first + count):
             if isinstance(instruction, HostCall):
                 self.call_host(instruction, step)
@@ -140,5 +141,5 @@ class Program:
             if plain and pending:
                 stages.append(self.tuned(pending))
                 pending = []
-            stages += [partial(self._run_plainly, instruction) for instruction in plain]
+            stages += [partial(Program._run_plainly, instruction=i) for i in plain]
         return [*stages, self.tuned(pending)] if pending else stages

@@ -1,0 +1,1 @@
+"""Numba kernels. Each module's ``build(*options)`` returns the Python function to compile."""

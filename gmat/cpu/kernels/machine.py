@@ -1,0 +1,130 @@
+"""Pointers, atomics and processor controls for Numba."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gmat.cpu.target import IS_X86
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+
+Pointer = Any
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """A function that kernels call."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "boundscheck": False}
+    return numba.njit(error_model="numpy", **options)(function)
+
+
+def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Make ``emit(builder, type, *values)`` callable from Numba; ``result(*types)`` types it."""
+
+    def decorate(emit: Callable[..., Any]) -> Any:
+        def typer(_: Any, *given: Any) -> Any:
+            returns = result(*given)
+            if returns is None:
+                return None
+            # Literals stay as they are: Numba tells the versions of a primitive apart by them.
+            taken = [types.int64 if type(t) is types.Integer else t for t in given]
+
+            def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+                value = emit(builder, context.get_value_type(returns), *values)
+                return context.get_dummy_value() if returns == types.void else value
+
+            return returns(*taken), generate
+
+        # Numba reads the number of arguments off the typing function.
+        typers: list[Callable[..., Any]] = [
+            lambda c: typer(c),
+            lambda c, x: typer(c, x),
+            lambda c, x, y: typer(c, x, y),
+            lambda c, x, y, z: typer(c, x, y, z),
+            lambda c, x, y, z, w: typer(c, x, y, z, w),
+        ]
+        return intrinsic(prefer_literal=True)(typers[emit.__code__.co_argcount - 2])
+
+    return decorate
+
+
+def call_llvm(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(returns, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+@primitive(lambda address, dtype: types.CPointer(dtype.instance_type))
+def pointer(builder: Any, kind: Any, address: Any, _: Any) -> Any:
+    return builder.inttoptr(address, kind)
+
+
+@primitive(lambda p: types.int64)
+def address_of(builder: Any, kind: Any, p: Any) -> Any:
+    return builder.ptrtoint(p, kind)
+
+
+@primitive(lambda p, count: p)
+def advance(builder: Any, _: Any, p: Any, count: Any) -> Any:
+    return builder.gep(p, [count])
+
+
+@primitive(lambda p, index: types.void)
+def prefetch(builder: Any, _: Any, p: Any, index: Any) -> None:
+    """Ask for a cache line, into level 2. Any address will do, even one that is not mapped."""
+    line = builder.bitcast(builder.gep(p, [index]), cgutils.voidptr_t)
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
+
+
+@intrinsic
+def call_kernel(_: Any, address: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [I64] * 6).as_pointer()
+        builder.call(builder.inttoptr(values[0], kind), values[1:])
+        return context.get_dummy_value()
+
+    return types.void(*[types.int64] * 7), generate
+
+
+@primitive(lambda p, index: types.int64)
+def atomic_load(builder: Any, _: Any, p: Any, index: Any) -> Any:
+    return builder.load_atomic(builder.gep(p, [index]), "acquire", 8)
+
+
+@primitive(lambda p, index, value: types.void)
+def atomic_store(builder: Any, _: Any, p: Any, index: Any, value: Any) -> None:
+    builder.store_atomic(value, builder.gep(p, [index]), "release", 8)
+
+
+@primitive(lambda p, index, value: types.int64)
+def atomic_add(builder: Any, _: Any, p: Any, index: Any, value: Any) -> Any:
+    return builder.atomic_rmw("add", builder.gep(p, [index]), value, "acq_rel")
+
+
+@primitive(lambda p, index, value: types.int64)
+def atomic_max(builder: Any, _: Any, p: Any, index: Any, value: Any) -> Any:
+    """Returns what was there before."""
+    return builder.atomic_rmw("max", builder.gep(p, [index]), value, "acq_rel")
+
+
+@primitive(lambda: types.void)
+def pause(builder: Any, _: Any) -> None:
+    if IS_X86:
+        call_llvm(builder, "llvm.x86.sse2.pause", ir.VoidType())
+
+
+@primitive(lambda keep, add: types.int64)
+def change_float_mode(builder: Any, _: Any, keep: Any, add: Any) -> Any:
+    """Set x86's float control word to ``old & keep | add`` and return the old one."""
+    if not IS_X86:
+        return I64(0)
+    slot = cgutils.alloca_once(builder, I32)
+    raw = builder.bitcast(slot, cgutils.voidptr_t)
+    call_llvm(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), raw)
+    old = builder.zext(builder.load(slot), I64)
+    builder.store(builder.trunc(builder.or_(builder.and_(old, keep), add), I32), slot)
+    call_llvm(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), raw)
+    return old
