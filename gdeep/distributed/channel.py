@@ -24,6 +24,7 @@ _EAGER_SECONDS = 0.02  # poll without sleeping for this long: a step's waits are
 _LONGEST_NAP = 0.01
 _CHECK_SECONDS = 0.5  # between looks for a rank that has left
 _STILL_HERE = -1
+_INTERRUPTED = 130  # the exit status after Ctrl-C
 
 _give_way: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
 _channels: list["Channel"] = []
@@ -75,16 +76,27 @@ def _duplicate(comm: MPI.Intracomm) -> MPI.Intracomm:
     return private
 
 
+@contextlib.contextmanager
+def _setting_up() -> Iterator[None]:
+    """Ctrl-C here ends the job at once: the others may be in a call that no goodbye reaches."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        abort("", _INTERRUPTED)
+
+
 class Channel:
     """Collective to create."""
 
+    @_setting_up()
     def __init__(self, comm: MPI.Intracomm) -> None:
         watch_exit()
         self.comm = _duplicate(comm)
         self.rank, self.size = comm.rank, comm.size
         self._pid = os.getpid()
         self._finished = 0
-        self._pending: MPI.Request | None = None
+        self._pending: object = None  # the collective under way, which keeps its buffers alive
+        self._cut_short = False
         self._goodbyes: NDArray[np.int64] = np.full(self.size, _STILL_HERE, np.int64)
         self._others = [rank for rank in range(self.size) if rank != self.rank]
         self._farewells = [
@@ -95,9 +107,10 @@ class Channel:
 
     def wait(self, start: Callable[[], MPI.Request], nap: bool = True) -> None:
         """Run one non-blocking collective. A transfer that needs constant polling sets no `nap`."""
-        if self._pending is not None or self._pid != os.getpid():
+        if self.interrupted or self._pid != os.getpid():
             self._refuse()
-        self._pending = request = start()
+        self._pending = start
+        request = start()
         if not request.Test():
             _poll(request.Test, self._check_goodbyes, nap)
         self._pending = None
@@ -109,8 +122,18 @@ class Channel:
     @contextlib.contextmanager
     def blocking(self) -> Iterator[MPI.Intracomm]:
         """The communicator, for calls that have no other form, once every rank has arrived."""
-        self.barrier()
-        yield self.comm
+        with _setting_up():
+            self.barrier()
+            yield self.comm
+
+    @contextlib.contextmanager
+    def sequence(self) -> Iterator[None]:
+        """Several collectives that make one: Ctrl-C between two leaves the ranks out of step."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self._cut_short = True
+            raise
 
     def _refuse(self) -> NoReturn:
         if self._pid != os.getpid():
@@ -140,25 +163,24 @@ class Channel:
 
     @property
     def interrupted(self) -> bool:
-        return self._pending is not None
+        return self._pending is not None or self._cut_short
 
 
+@functools.cache  # once, whichever comes first
 def _leave(pid: int) -> None:
-    if pid != os.getpid() or MPI.Is_finalized():
+    if pid != os.getpid():
         return
-    atexit.unregister(_leave)
     with contextlib.suppress(MPI.Exception):  # not every launcher keeps notices
         MPI.Publish_name(_notice(MPI.COMM_WORLD.rank), "left")
-    channels, _channels[:] = list(_channels), []
     try:
-        for channel in channels:
+        for channel in _channels:
             channel.say_goodbye()
-        for channel in channels:
+        for channel in _channels:
             channel.await_goodbyes()
     except KeyboardInterrupt:
         return
-    if any(channel.interrupted for channel in channels):
-        abort("", 130)  # MPI cannot finish with a collective half done
+    if any(channel.interrupted for channel in _channels):
+        abort("", _INTERRUPTED)  # MPI cannot finish with a collective half done
 
 
 @functools.cache

@@ -11,6 +11,11 @@ _HEAD_START = 1.0  # seconds that rank 0 gets to report a failure that others ma
 _FORWARDING = 0.1  # seconds for the launcher to pass a message on before it kills the job
 
 
+def silence_stderr() -> None:
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+
+
 def abort(message: str, status: int = 1) -> NoReturn:
     """Print `message` and end every rank."""
     from mpi4py import MPI
@@ -22,8 +27,7 @@ def abort(message: str, status: int = 1) -> NoReturn:
         # One write, so that the lines of different ranks do not mix.
         os.write(2, message.encode(errors="backslashreplace"))
         time.sleep(_FORWARDING)
-        # The library's own notice of the abort would only bury the cause.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        silence_stderr()  # the library's own notice of the abort would only bury the cause
     finally:
         if not MPI.Is_finalized():
             MPI.COMM_WORLD.Abort(status)

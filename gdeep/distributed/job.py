@@ -1,5 +1,6 @@
 """Joining the job that a launcher started, and the default world."""
 
+import atexit
 import contextlib
 import functools
 import os
@@ -59,9 +60,13 @@ def _world_of(pid: int) -> World:
 @functools.cache
 def _start_mpi() -> "MPI.Intracomm":
     global _joined_pid
-    if "mpi4py.MPI" not in sys.modules:
-        launcher.check_connection()
+    ours = "mpi4py.MPI" not in sys.modules
     try:
+        import mpi4py
+
+        if ours:
+            launcher.check_connection()
+            mpi4py.rc.finalize = False  # it would do so in a forked child too, and end the job
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise GdeepError(
@@ -70,6 +75,8 @@ def _start_mpi() -> "MPI.Intracomm":
         ) from error
     if not MPI.Is_initialized():
         MPI.Init_thread()
+    if ours:
+        atexit.register(_finalize, os.getpid())
     launched = launcher.size()
     if MPI.COMM_WORLD.size == 1 and (launched or launcher.rank()):
         raise GdeepError(
@@ -83,6 +90,13 @@ def _start_mpi() -> "MPI.Intracomm":
     _joined_pid = os.getpid()
     _abort_on_exception(MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size)
     return MPI.COMM_WORLD
+
+
+def _finalize(pid: int) -> None:
+    from mpi4py import MPI
+
+    if pid == os.getpid() and not MPI.Is_finalized():
+        MPI.Finalize()
 
 
 def _abort_on_exception(rank: int, size: int) -> None:

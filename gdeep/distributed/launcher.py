@@ -34,8 +34,13 @@ def ranks_on_host() -> int | None:
 
 
 def is_rank() -> bool:
-    """Whether this process is one of several launched ranks, and not the child of one."""
-    if not any(name in os.environ for name in _SIGNS) or size() == 1:
+    """Whether this process is one of several launched ranks. A single one has no use for MPI."""
+    return is_launched() and size() != 1
+
+
+def is_launched() -> bool:
+    """Whether a launcher started this process, rather than its parent."""
+    if not any(name in os.environ for name in _SIGNS):
         return False
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing and multiprocessing.parent_process():

@@ -1,7 +1,6 @@
 """Sums and byte exchanges over a `Channel`."""
 
-import functools
-from functools import partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 
 from gdeep.distributed.channel import Channel
+from gdeep.distributed.window import Window, pays
 
 MAX_COUNT = 1 << 28  # elements in one MPI call, whose counts are 32-bit
 _SMALL_BYTES = 1 << 14  # sent at once, so that waiting ranks may sleep
@@ -27,8 +27,8 @@ class Transport:
     @staticmethod
     def of(comm: MPI.Intracomm) -> "Transport":
         """One for each communicator, since MPI has only so many to give."""
-        transport: Transport | None = comm.Get_attr(_transport_key())
-        if transport is None:
+        transport = comm.Get_attr(_transport_key())
+        if not isinstance(transport, Transport):
             transport = Transport(comm)
             comm.Set_attr(_transport_key(), transport)
         return transport
@@ -37,13 +37,24 @@ class Transport:
         channel = self._channel
         if flat.nbytes <= _SMALL_BYTES:
             channel.wait(partial(channel.comm.Iallreduce, MPI.IN_PLACE, flat))
-            return
-        channel.barrier()
-        for piece in _pieces(flat, MAX_COUNT):
-            channel.wait(partial(channel.comm.Iallreduce, MPI.IN_PLACE, piece), nap=False)
+        elif pays(flat.nbytes, channel.size) and self._window:
+            self._window.sum_in_place(flat)
+        else:
+            with channel.sequence():
+                channel.barrier()
+                for piece in _pieces(flat, MAX_COUNT):
+                    channel.wait(partial(channel.comm.Iallreduce, MPI.IN_PLACE, piece), nap=False)
+
+    @cached_property
+    def _window(self) -> Window | None:
+        return Window.open(self._channel)
 
     def exchange(self, payload: bytes) -> list[memoryview]:
         """Every rank's bytes, in rank order."""
+        with self._channel.sequence():
+            return self._exchange(payload)
+
+    def _exchange(self, payload: bytes) -> list[memoryview]:
         channel = self._channel
         lengths = np.zeros(channel.size, np.int64)
         lengths[channel.rank] = len(payload)
@@ -61,6 +72,6 @@ class Transport:
         return [part.data for part in parts]
 
 
-@functools.cache
+@cache
 def _transport_key() -> int:
     return MPI.Comm.Create_keyval()
