@@ -1,0 +1,88 @@
+"""A fast data-parallel neural-network trainer."""
+
+from gdeep.cli.errors import plain_errors
+from gdeep.data import datasets
+from gdeep.data.dataset import Dataset
+from gdeep.data.photos import read_digit
+from gdeep.distributed import World, join_launcher, world
+from gdeep.errors import (
+    BackendError,
+    DivergedError,
+    GdeepError,
+    GradientError,
+    InputError,
+    ModelFileError,
+)
+from gdeep.layers.activations import GELU, Activation, LogSoftmax, ReLU, Sigmoid, Softmax, Tanh
+from gdeep.layers.base import Layer
+from gdeep.layers.basic import Dense, Dropout, Flatten, Rescale, Residual
+from gdeep.layers.convolution import AvgPool2D, Conv2D, GlobalAvgPool2D, MaxPool2D
+from gdeep.layers.gradient_check import check_gradients
+from gdeep.layers.losses import BinaryCrossEntropy, CrossEntropy, MeanSquaredError
+from gdeep.layers.normalization import BatchNorm, LayerNorm, Standardize
+from gdeep.layers.sequential import Sequential
+from gdeep.storage import check_writable, load, save
+from gdeep.training.callbacks import EarlyStopping
+from gdeep.training.metrics import Evaluation
+from gdeep.training.optimizers import SGD, AdaGrad, Adam, AdamW, Momentum, RMSProp
+from gdeep.training.schedules import Cosine, StepDecay, Warmup
+from gdeep.training.trainer import Trainer
+from gdeep.version import __version__
+
+__all__ = [
+    "GELU",
+    "SGD",
+    "Activation",
+    "AdaGrad",
+    "Adam",
+    "AdamW",
+    "AvgPool2D",
+    "BackendError",
+    "BatchNorm",
+    "BinaryCrossEntropy",
+    "Conv2D",
+    "Cosine",
+    "CrossEntropy",
+    "Dataset",
+    "Dense",
+    "DivergedError",
+    "Dropout",
+    "EarlyStopping",
+    "Evaluation",
+    "Flatten",
+    "GdeepError",
+    "GlobalAvgPool2D",
+    "GradientError",
+    "InputError",
+    "Layer",
+    "LayerNorm",
+    "LogSoftmax",
+    "MaxPool2D",
+    "MeanSquaredError",
+    "ModelFileError",
+    "Momentum",
+    "RMSProp",
+    "ReLU",
+    "Rescale",
+    "Residual",
+    "Sequential",
+    "Sigmoid",
+    "Softmax",
+    "Standardize",
+    "StepDecay",
+    "Tanh",
+    "Trainer",
+    "Warmup",
+    "World",
+    "__version__",
+    "check_gradients",
+    "check_writable",
+    "datasets",
+    "load",
+    "plain_errors",
+    "read_digit",
+    "save",
+    "world",
+]
+
+join_launcher()

@@ -2,7 +2,14 @@
 
 from gmat.errors import BackendError, GdeepError, InputError
 
-__all__ = ["BackendError", "DivergedError", "GdeepError", "InputError", "ModelFileError"]
+__all__ = [
+    "BackendError",
+    "DivergedError",
+    "GdeepError",
+    "GradientError",
+    "InputError",
+    "ModelFileError",
+]
 
 
 class DivergedError(GdeepError):
@@ -11,3 +18,7 @@ class DivergedError(GdeepError):
 
 class ModelFileError(GdeepError):
     """A model file cannot be read or written."""
+
+
+class GradientError(GdeepError, AssertionError):
+    """A layer's ``backward`` does not match its ``forward``."""

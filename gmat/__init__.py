@@ -4,7 +4,7 @@ from gmat.arrays import asarray, dot, kernel, to_numpy
 from gmat.backends import backend
 from gmat.errors import BackendError, InputError
 from gmat.formula.derivative import grad
-from gmat.formula.functions import absolute as abs  # noqa: A001, A004
+from gmat.formula.functions import absolute as abs
 from gmat.formula.functions import erf, exp, log, maximum, minimum, sqrt, tanh, where
 from gmat.host import share_host, threads, usable_cores
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gmat.backends import active
+from gmat.backends import Backend, active
 from gmat.errors import InputError
 from gmat.formula.functions import row_sum
 from gmat.formula.traced import Formula, trace
@@ -55,7 +55,9 @@ def dot(a: Any, b: Any) -> Array:
     """
     # A transposed view is read in place.
     flipped = tuple(
-        getattr(m, "ndim", 0) == 2 and hasattr(m, "flags") and not m.flags.c_contiguous
+        getattr(m, "ndim", 0) == 2
+        and hasattr(m, "flags")
+        and not m.flags.c_contiguous
         and m.flags.f_contiguous
         for m in (a, b)
     )
@@ -67,7 +69,9 @@ def dot(a: Any, b: Any) -> Array:
 
     def record(graph: Graph) -> None:
         factors = (
-            ops.transposed(graph.argument(shape[::-1], dtype)) if f else graph.argument(shape, dtype)
+            ops.transposed(graph.argument(shape[::-1], dtype))
+            if f
+            else graph.argument(shape, dtype)
             for shape, f in zip(shapes, flipped, strict=True)
         )
         product = ops.matmul(*factors)
@@ -115,7 +119,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return fused
 
 
-def finite_rows(rows: Array, dtype: Any) -> NDArray[np.bool_]:
+def finite_rows(backend: Backend, rows: Array, dtype: Any) -> NDArray[np.bool_]:
     """For each row of a 2-D array of the backend's, whether it is all finite as ``dtype``."""
 
     def record(graph: Graph) -> None:
@@ -123,6 +127,6 @@ def finite_rows(rows: Array, dtype: Any) -> NDArray[np.bool_]:
         ops.apply(lambda x: row_sum(x * 0), x, dtype=dtype, out=graph.table((len(rows),), dtype))
 
     zero_or_nan = np.empty(len(rows), dtype)
-    program = _programs(active()).get(("finite", rows.shape, rows.dtype, dtype), record)
+    program = _programs(backend).get(("finite", rows.shape, rows.dtype, dtype), record)
     program.run(1, rows, zero_or_nan)
     return np.isfinite(zero_or_nan)

@@ -8,6 +8,8 @@ from pathlib import Path
 from gmat.errors import BackendError
 from gmat.reference.backend import Backend
 
+__all__ = ["Backend", "active", "backend", "create", "using"]
+
 _active: list[Backend] = []
 
 

@@ -1,0 +1,1 @@
+"""Layers, losses, and the model that is made of layers."""

@@ -38,7 +38,9 @@ _engine = immortal(llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.ma
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit a half-done compilation
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit  # type: ignore[attr-defined]
+        before=_lock.acquire,
+        after_in_parent=_lock.release,
+        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
     )
 
 
@@ -59,7 +61,7 @@ def _build_digest() -> bytes:
     digest.update(f"{target.CPU} {target.FEATURES}".encode())
     for source in sorted([*package.glob("cpu/**/*.py"), *package.glob("formula/*.py")]):
         digest.update(source.read_bytes())
-    digest.update((package / "reference" / "noise.py").read_bytes())
+    digest.update((package / "noise.py").read_bytes())
     return digest.digest()
 
 

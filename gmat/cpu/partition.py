@@ -29,9 +29,8 @@ def _cost(instruction: Map | Product, rows: float, columns: float) -> float:
         return rows * (vectors * (2 + len(instruction.formula.steps) / 3) + 8 * passes)
     left_packing = (0.6 if instruction.left.transposed else 0.4) * rows
     right_packing = 0.25 * columns
-    return (
-        instruction.depth * (0.4 * rows * vectors + left_packing + right_packing)
-        + _cost(instruction.finish, rows, columns)
+    return instruction.depth * (0.4 * rows * vectors + left_packing + right_packing) + _cost(
+        instruction.finish, rows, columns
     )
 
 

@@ -92,5 +92,10 @@ class Plan:
             if buffer.port is None:
                 table[i] = program.memory(buffer).ctypes.data + offset
             else:
-                self._patches += [address + 8 * i, buffer.port, offset, buffer.stepped * buffer.nbytes]
+                self._patches += [
+                    address + 8 * i,
+                    buffer.port,
+                    offset,
+                    buffer.stepped * buffer.nbytes,
+                ]
         return address

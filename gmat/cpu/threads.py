@@ -55,7 +55,9 @@ class Team:
             if self._busy.acquire(blocking=False):
                 try:
                     self._wake(threads)
-                    self._take_part(self._address, 0, plan, first_step, steps, self._scratch.address)
+                    self._take_part(
+                        self._address, 0, plan, first_step, steps, self._scratch.address
+                    )
                 finally:
                     self._words[layout.RUNNING] = 0
                     self._busy.release()

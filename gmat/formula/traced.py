@@ -94,6 +94,8 @@ def from_steps(steps: Any) -> Formula:
                 return all(type(a) is int and 0 <= a < position for a in arguments)
         return False
 
-    if not (isinstance(steps, tuple | list) and steps and all(map(is_valid, range(1 << 30), steps))):
+    if not (
+        isinstance(steps, tuple | list) and steps and all(map(is_valid, range(1 << 30), steps))
+    ):
         raise InputError(f"expected a function of one number but got {steps!r:.80}")
     return Formula(tuple(map(tuple, steps)), (len(steps) - 1,))

@@ -22,7 +22,7 @@ class Kind(StrEnum):
     COLUMN = "column"  # tensor[column]
     SCALAR = "scalar"  # tensor[0]
     GATHERED = "gathered"  # tensor[index[row], column], or 0 where the index is negative
-    NOISE = "noise"  # see reference.noise: the tensor is the key; numbers are (salt, width)
+    NOISE = "noise"  # see gmat.noise: the tensor is the key; numbers are (salt, width)
     COLUMN_INDEX = "column_index"
     PRODUCT = "product"  # the matrix product that this map finishes
     CONSTANT = "constant"  # numbers[0]

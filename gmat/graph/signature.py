@@ -60,7 +60,9 @@ def signature(instruction: Map) -> tuple[Signature, list[Word]]:
     def slot(kind: Kind, tensors: list[Tensor], numbers: tuple[float, ...] = ()) -> Slot:
         made = Slot(kind, (tensors[0].dtype if tensors else instruction.dtype).name, len(words))
         words.extend(tensors)
-        words.extend(_bits(n, instruction.dtype) if kind == Kind.CONSTANT else int(n) for n in numbers)
+        words.extend(
+            _bits(n, instruction.dtype) if kind == Kind.CONSTANT else int(n) for n in numbers
+        )
         return made
 
     return Signature(

@@ -8,7 +8,7 @@ import numpy as np
 from gmat.formula.functions import evaluate
 from gmat.graph.instructions import Kind, Map, Matrix, Operand, Product
 from gmat.graph.tensor import Array, Tensor
-from gmat.reference.noise import uniform_at
+from gmat.noise import uniform_at
 
 View = Callable[[Tensor], Array]
 

@@ -14,10 +14,11 @@ from gmat.cpu.kernels import lanewise, machine, vectors
 from gmat.cpu.layout import GROUP, PANEL
 from gmat.cpu.target import VECTOR_BYTES
 from gmat.formula import series
-from gmat.formula.traced import Formula, build as build_expression, trace
+from gmat.formula.traced import Formula, trace
+from gmat.formula.traced import build as build_expression
 from gmat.graph.instructions import Kind
 from gmat.graph.signature import Signature, Slot
-from gmat.reference.noise import SALT_STRIDE
+from gmat.noise import SALT_STRIDE
 
 _REDUCTIONS = {"row_sum": ("add", "0.0"), "row_max": ("maximum", "-inf")}
 
@@ -89,7 +90,9 @@ class _Writer:
         match slot.kind:
             case Kind.PRODUCT:
                 self.once.append("tile = pointer(scratch_at, real)")
-                return lambda _: f"load(tile, (row - first_row) * {PANEL} + column - first_column, W)"
+                return lambda _: (
+                    f"load(tile, (row - first_row) * {PANEL} + column - first_column, W)"
+                )
             case Kind.COLUMN_INDEX:
                 return lambda _: self._convert("count_from(column, W)", "int32", real)
             case Kind.CONSTANT:
@@ -152,7 +155,9 @@ class _Writer:
     def _write(self) -> list[str]:
         elements: list[tuple[str, int, str]] = []
         per_row: list[str] = []
-        for p, slot, i in zip(self.outputs, self.signature.outputs, self.formula.outputs, strict=True):
+        for p, slot, i in zip(
+            self.outputs, self.signature.outputs, self.formula.outputs, strict=True
+        ):
             value = self._convert(f"v{i}", self.signature.dtype, slot.dtype)
             if slot.kind == Kind.ROW:
                 per_row += [*self._steps([i], True), f"store_first({p}, row, 1, {value})"]
@@ -167,7 +172,10 @@ class _Writer:
 
     def source(self) -> str:
         passes = [line for i in self.formula.reductions for line in self._reduce(i)]
-        loop = ["for row in range(first_row, end_row):", *_indent(self.each_row + passes + self._write())]
+        loop = [
+            "for row in range(first_row, end_row):",
+            *_indent(self.each_row + passes + self._write()),
+        ]
         head = "def kernel(words_at, first_row, end_row, first_column, end_column, scratch_at):"
         return "\n".join([head, *_indent(self.once + loop)])
 
@@ -175,6 +183,6 @@ class _Writer:
 def build(signature: Signature) -> Callable[..., None]:
     writer = _Writer(signature)
     # The source holds only names from this module and numbers, never text from a formula.
-    exec(writer.source(), writer.names)  # noqa: S102
+    exec(writer.source(), writer.names)
     kernel: Callable[..., None] = writer.names["kernel"]
     return kernel

@@ -6,6 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from gmat import noise
 from gmat.cpu.kernels.machine import I32, call_llvm, primitive
 from gmat.cpu.kernels.vectors import (
     Vector,
@@ -16,7 +17,6 @@ from gmat.cpu.kernels.vectors import (
     spread,
     suffix,
 )
-from gmat.reference import noise
 
 _FUSABLE = ("contract",)  # a product and a sum may round once
 
@@ -52,7 +52,9 @@ def _mantissa(builder: Any, kind: Any, x: Any) -> Any:
 
 
 def _extreme(builder: Any, comparison: str, a: Any, b: Any) -> Any:
-    a_wins = builder.or_(builder.fcmp_ordered(comparison, a, b), builder.fcmp_unordered("uno", a, a))
+    a_wins = builder.or_(
+        builder.fcmp_ordered(comparison, a, b), builder.fcmp_unordered("uno", a, a)
+    )
     return builder.select(a_wins, a, b)
 
 
@@ -130,12 +132,14 @@ def first_else(builder: Any, kind: Any, count: Any, a: Any, b: Any) -> Any:
 
 @primitive(lambda start, width: sized(types.uint32, width))
 def count_from(builder: Any, kind: Any, start: Any, _: Any) -> Any:
-    return builder.add(spread(builder, builder.trunc(start, I32), kind.count), lane_numbers(kind.count))
+    return builder.add(
+        spread(builder, builder.trunc(start, I32), kind.count), lane_numbers(kind.count)
+    )
 
 
 @primitive(lambda places, key: Vector(types.float32, places.width))
 def uniform(builder: Any, kind: Any, z: Any, key: Any) -> Any:
-    """See ``reference.noise.uniform_at``."""
+    """See ``gmat.noise.uniform_at``."""
 
     def stir(z: Any, shift: int) -> Any:
         return builder.xor(z, builder.lshr(z, _filled(z.type, shift)))

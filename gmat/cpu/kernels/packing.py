@@ -45,7 +45,9 @@ def _copy_patches(
         _copy(advance(target, r * stride), advance(image, start + skipped), done)
         while done < columns:
             start += run_stride
-            _copy(advance(target, r * stride + done), advance(image, start), min(run, columns - done))
+            _copy(
+                advance(target, r * stride + done), advance(image, start), min(run, columns - done)
+            )
             done += run
 
 

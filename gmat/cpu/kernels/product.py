@@ -13,7 +13,6 @@ from gmat.cpu.kernels.machine import (
     call_kernel,
     helper,
     pointer,
-    prefetch,
 )
 from gmat.cpu.kernels.packing import DENSE, list_sparse_rows, pack
 from gmat.cpu.kernels.vectors import add, broadcast, load, multiply_add, store, zeros
@@ -156,7 +155,13 @@ def _product(
             k = 0
             while k == 0 or k < total_depth:  # a product of no depth is still finished
                 depth = min(words[layout.BLOCK_DEPTH], total_depth - k)
-                pack(left, int64(LEFT_STRIDE), advance(words, layout.LEFT), (row, rows, k, depth), spare)
+                pack(
+                    left,
+                    int64(LEFT_STRIDE),
+                    advance(words, layout.LEFT),
+                    (row, rows, k, depth),
+                    spare,
+                )
                 most = depth * words[layout.SPARSE_PERCENT] // 100
                 list_sparse_rows(left, rows, depth, most, lists)
                 for column in range(span, min(span + SPAN, end_column), PANEL):

@@ -99,7 +99,9 @@ def _follow(team: Pointer, member: int, scratch: int) -> None:
         _wait(team, spins)
 
 
-def _take_part(team_at: int, member: int, plan: int, first_step: int, steps: int, scratch: int) -> None:
+def _take_part(
+    team_at: int, member: int, plan: int, first_step: int, steps: int, scratch: int
+) -> None:
     team = pointer(team_at, int64)
     mode = change_float_mode(-1, _FLUSH_DENORMALS)
     if member:

@@ -81,7 +81,9 @@ def store(builder: Any, _: Any, p: Any, index: Any, vector: Any) -> None:
 def store_first(builder: Any, _: Any, p: Any, index: Any, count: Any, vector: Any) -> None:
     kind = vector.type
     at, mask = _at(builder, kind, p, index), first_lanes(builder, count, kind.count)
-    call_llvm(builder, f"llvm.masked.store.{suffix(kind)}.p0", ir.VoidType(), vector, at, I32(1), mask)
+    call_llvm(
+        builder, f"llvm.masked.store.{suffix(kind)}.p0", ir.VoidType(), vector, at, I32(1), mask
+    )
 
 
 @primitive(lambda p, index, width: sized(p.dtype, width))
@@ -122,7 +124,9 @@ def list_nonzeros(builder: Any, _: Any, values: Any, places: Any, vector: Any, f
 
 
 @primitive(lambda target, target_stride, source, sizes: types.void)
-def transpose_square(builder: Any, _: Any, target: Any, stride: Any, source: Any, sizes: Any) -> None:
+def transpose_square(
+    builder: Any, _: Any, target: Any, stride: Any, source: Any, sizes: Any
+) -> None:
     """Transpose LANES x LANES numbers. ``sizes`` is the source's (stride, rows, columns).
 
     Rows and columns may be fewer than LANES, and no more of the source is read.

@@ -1,0 +1,107 @@
+"""Checked rows for the kernels: all of a data set where it fits, or else a few batches at a time."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gdeep.data.dataset import Dataset, is_in_memory, read_rows
+from gdeep.layers.inputs import checked_inputs, readable_dtype, require_finite
+from gdeep.layers.losses import Loss
+from gdeep.layers.runner import Runner
+from gmat.arrays import finite_rows
+from gmat.graph import ops
+from gmat.graph.tensor import Array, Graph, Tensor
+
+_STAGING_BYTES = 16 << 20
+
+
+class Rows(NamedTuple):
+    """Arrays of the backend's, and for each step the int32 places in them of this rank's rows.
+
+    These are the first three ports of a program that begins with ``record``.
+    """
+
+    x: Array
+    targets: Array
+    index: NDArray[np.int32]
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """All that a program depends on."""
+        return self.x.shape, self.x.dtype, self.targets.shape, self.index.shape[1]
+
+    def record(self, graph: Graph, input_dtype: np.dtype[Any]) -> tuple[Tensor, Tensor]:
+        """One step's inputs and targets."""
+        x = graph.argument(self.x.shape, self.x.dtype)
+        targets = graph.argument(self.targets.shape, self.targets.dtype)
+        index = graph.table(self.index.shape[1:], np.int32)
+        return ops.take(x, index, input_dtype), ops.take(targets, index, targets.dtype)
+
+
+def share(count: int, rank: int, size: int) -> range:
+    """A rank's part of ``count`` rows."""
+    return range(count * rank // size, count * (rank + 1) // size)
+
+
+class Feeder:
+    """What is in memory is checked at once, and what is on disk as it is read."""
+
+    def __init__(self, data: Dataset, runner: Runner, loss: Loss) -> None:
+        self._runner, self._loss, self._backend = runner, loss, runner.backend
+        self._x, self._y = checked_inputs(data.x, runner.input_shape), data.y
+        self._dtype = readable_dtype(data.x, runner.input_dtype)
+        self._whole: tuple[Array, Array] | None = None
+        self._staging: list[NDArray[Any]] = []
+        everything = range(len(data))
+        y = self._backend.to_numpy(data.y if is_in_memory(data.y) else data.y[:0])
+        targets = self._targets(y, everything)
+        if not is_in_memory(data.x):
+            return
+        # Converting all of a large array would double the memory that it takes.
+        is_ready = data.x.dtype == self._dtype and data.x.flags.c_contiguous
+        is_cheap = is_ready or data.x.size * self._dtype.itemsize <= 4 * _STAGING_BYTES
+        if is_cheap and is_in_memory(data.y) and self._backend.has_room_for(data.x):
+            self._whole = self._inputs(data.x, everything), self._backend.asarray(targets)
+        elif data.x.dtype.kind == "f":
+            size = self.rows_at_once
+            for start in everything[::size]:
+                self._inputs(data.x[start : start + size], everything[start:])
+
+    def __len__(self) -> int:
+        return len(self._x)
+
+    @property
+    def rows_at_once(self) -> int:
+        """The most rows worth asking of ``fetch``."""
+        if self._whole:
+            return 1 << 22
+        return max(1, _STAGING_BYTES // (math.prod(self._x.shape[1:]) * self._dtype.itemsize))
+
+    def fetch(self, index: NDArray[Any]) -> Rows:
+        """The rows of a (steps, rows) ``index``, which are valid until the next call."""
+        if self._whole:
+            return Rows(*self._whole, np.ascontiguousarray(index, np.int32))
+        flat = index.ravel()
+        x, targets = read_rows(self._x, flat), self._targets(read_rows(self._y, flat), flat)
+        if not self._staging or len(self._staging[0]) < len(flat):
+            # Arrays of one length, so that one program serves however many rows are fetched.
+            length = max(len(flat), min(self.rows_at_once, len(self)))
+            kinds = (x, self._dtype), (targets, targets.dtype)
+            self._staging = [np.zeros((length, *a.shape[1:]), dtype) for a, dtype in kinds]
+        for staged, values in zip(self._staging, (x, targets), strict=True):
+            staged[: len(flat)], staged[len(flat) :] = values, 0
+        places = np.arange(len(flat), dtype=np.int32).reshape(index.shape)
+        x, targets = self._inputs(self._staging[0], flat), self._backend.asarray(self._staging[1])
+        return Rows(x, targets, places)
+
+    def _inputs(self, x: Array, numbers: Any) -> Array:
+        ready = self._backend.asarray(x, self._dtype)
+        if self._x.dtype.kind == "f":
+            flat = ready.reshape(len(x), math.prod(x.shape[1:]))
+            require_finite(finite_rows(self._backend, flat, self._runner.input_dtype), "x", numbers)
+        return ready
+
+    def _targets(self, y: NDArray[Any], numbers: Any) -> NDArray[Any]:
+        return self._loss.targets(y, self._runner.output_shape, self._runner.weights.dtype, numbers)

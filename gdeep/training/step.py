@@ -1,0 +1,227 @@
+"""The one training step: forward, backward, sync, clip, update.
+
+Gradients are sums over rows until the update divides them by the batch's total weight. So the
+shares of ranks, and the pieces of a share, simply add up.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+import gmat
+from gdeep.distributed import World
+from gdeep.errors import InputError
+from gdeep.layers.losses import Loss
+from gdeep.layers.network import Slot, walk
+from gdeep.layers.passes import Batch
+from gdeep.layers.runner import Runner
+from gdeep.training.feeding import Rows
+from gdeep.training.optimizers import Optimizer
+from gmat.formula.functions import row_sum
+from gmat.graph import ops
+from gmat.graph.cache import ProgramCache
+from gmat.graph.tensor import Graph, Tensor
+from gmat.noise import noise_keys
+
+# A step's totals over the global batch: see ``Terms``. They travel behind the gradients.
+LOSS, WEIGHT, HITS = range(3)
+_TOTALS = 3
+_NORM_COLUMNS = 1024  # squares are summed in rows of this many
+
+SMALLER_BATCH = "lower the batch size (batch_size), or set piece_size"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings of a step."""
+
+    optimizer: Optimizer
+    loss: Loss
+    seed: int
+    clip_norm: float | None
+    piece_size: int | None
+
+
+@dataclass
+class _Sums:
+    """What one rank's rows add to a step."""
+
+    grads: dict[Slot, Tensor]
+    totals: list[Tensor]
+    new_state: dict[Slot, Tensor]
+
+
+class Stepper:
+    """Holds the optimizer's slots, and records and replays the step."""
+
+    def __init__(self, runner: Runner, recipe: Recipe, world: World) -> None:
+        self.recipe, self._runner, self._world = recipe, runner, world
+        backend, size, dtype = runner.backend, runner.network.params_size, runner.weights.dtype
+        self.slots = [backend.zeros(size, dtype) for _ in range(recipe.optimizer.slots)]
+        self._programs = ProgramCache(backend)
+        # 0, or NaN from the first step whose loss was not finite. Nothing is committed after
+        # that, so many steps can run before anyone looks.
+        self._fault = backend.zeros(1, dtype)
+        # Where nothing stands between a gradient and its update, the two are fused instead.
+        self._totals_at = -(-size // _NORM_COLUMNS) * _NORM_COLUMNS
+        is_stored = world.size > 1 or recipe.clip_norm or recipe.piece_size
+        self._flat = backend.zeros(self._totals_at + _TOTALS, dtype) if is_stored else None
+        self._frozen: frozenset[int] = frozenset()
+
+    def run(
+        self,
+        rows: Rows,
+        steps: range,
+        factors: NDArray[Any],
+        batch: tuple[int, int],
+        frozen: frozenset[int],
+        totals: NDArray[Any],
+    ) -> None:
+        """Take ``steps``, one for each row of ``rows.index`` and of the optimizer's ``factors``.
+
+        ``batch`` is the global batch's number of rows, and where this rank's begin in it. Each step
+        fills its row of ``totals``. From the first whose loss is not finite, none changes anything.
+        """
+        if frozen != self._frozen and self._flat is not None:
+            self._flat[...] = 0  # a frozen layer's last gradient must not count towards the norm
+        self._frozen = frozen
+        batch_rows, first_row = batch
+        keys = noise_keys(self.recipe.seed, np.arange(steps.start, steps.stop), first_row)
+        self._fault[...] = 0
+        if self.recipe.piece_size:
+            for i in range(len(steps)):
+                self._add_up_pieces(rows._replace(index=rows.index[i]), keys[i], batch_rows, frozen)
+                self._update_from_pieces(factors[i], totals[i], frozen)
+        else:
+
+            def record(graph: Graph) -> None:
+                sums = self._record_sums(graph, rows, batch_rows, frozen)
+                if self._flat is not None:
+                    for target, value in self._flat_pairs(graph, sums):
+                        ops.assign(target, value)
+                    sums = self._record_sync(graph, frozen, sums.new_state)
+                self._record_update(graph, sums, factors.shape[1])
+
+            program = self._programs.get((rows.key, batch_rows, frozen), record)
+            program.run(len(steps), *rows, keys, factors, totals)
+
+    def _add_up_pieces(
+        self, rows: Rows, key: NDArray[Any], batch_rows: int, frozen: frozenset[int]
+    ) -> None:
+        assert self._flat is not None
+        self._flat[...] = 0
+        size = self.recipe.piece_size or 1
+        for start in range(0, len(rows.index), size):
+            piece = rows._replace(index=rows.index[None, start : start + size])
+
+            def record(graph: Graph, piece: Rows = piece) -> None:
+                sums = self._record_sums(graph, piece, batch_rows, frozen)
+                for target, value in self._flat_pairs(graph, sums):
+                    ops.apply(lambda value, total: value + total, value, target, out=target)
+
+            piece_key = key + np.array([0, 0, start], key.dtype)
+            self._programs.get((piece.key, frozen), record).run(1, *piece, piece_key)
+
+    def _update_from_pieces(
+        self, factors: NDArray[Any], totals: NDArray[Any], frozen: frozenset[int]
+    ) -> None:
+        def record(graph: Graph) -> None:
+            self._record_update(graph, self._record_sync(graph, frozen, {}), len(factors))
+
+        self._programs.get(frozen, record).run(1, factors, totals)
+
+    def _record_sums(
+        self, graph: Graph, rows: Rows, batch_rows: int, frozen: frozenset[int]
+    ) -> _Sums:
+        loss = self.recipe.loss
+        x, targets = rows.record(graph, self._runner.input_dtype)
+        sum_in_place = self._world.allreduce_in_place if self._world.size > 1 else None
+        batch = Batch(
+            batch_rows,
+            graph.table((3,), np.uint32),
+            training=True,
+            sum_in_place=_refuse_in_pieces if self.recipe.piece_size else sum_in_place,
+        )
+        forward = self._runner.forward(x, batch, loss, frozen)
+        dy, *per_row = forward.terms(loss, targets)
+        totals = [ops.column_sums(term) for term in per_row]
+        forward.backward(dy)
+        return _Sums(forward.whole.grads, totals, forward.whole.new_state)
+
+    def _flat_pairs(self, graph: Graph, sums: _Sums) -> list[tuple[Tensor, Tensor]]:
+        """Each of the sums, after its place in the flat buffer."""
+        flat = graph.stored(self._flat)
+        pairs = [(flat.part(slot.offset, slot.shape), grad) for slot, grad in sums.grads.items()]
+        return pairs + [
+            (flat.part(self._totals_at + i, (1,)), t) for i, t in enumerate(sums.totals)
+        ]
+
+    def _record_sync(
+        self, graph: Graph, frozen: frozenset[int], new_state: dict[Slot, Tensor]
+    ) -> _Sums:
+        flat, nodes = graph.stored(self._flat), walk(self._runner.network.nodes)
+        slots = [
+            slot for node in nodes if node.place[0] not in frozen for slot in node.params.slots
+        ]
+        if self._world.size > 1:
+            start = slots[0].offset if slots else self._totals_at
+            travelling = flat.part(start, (flat.size - start,))
+            allreduce = self._world.allreduce_in_place
+            ops.host_call(graph, lambda _, writes: allreduce(writes[0]), [travelling], [travelling])
+        totals = [flat.part(self._totals_at + i, (1,)) for i in range(_TOTALS)]
+        return _Sums(
+            {slot: flat.part(slot.offset, slot.shape) for slot in slots}, totals, new_state
+        )
+
+    def _record_update(self, graph: Graph, sums: _Sums, factor_count: int) -> None:
+        params, state = map(graph.stored, self._runner.weights.buffers)
+        table = graph.table((factor_count,), params.dtype)
+        factors = [table.part(i) for i in range(factor_count)]
+        report = graph.table((_TOTALS,), params.dtype)
+
+        scale = ops.apply(lambda weight: gmat.where(weight > 0, 1 / weight, 0), sums.totals[WEIGHT])
+        loss, fault = sums.totals[LOSS], graph.stored(self._fault)
+        if self.recipe.clip_norm:
+            scale, loss = self._record_clipping(graph, scale, loss, self.recipe.clip_norm)
+        ops.apply_many(
+            lambda loss, fault: (fault + loss * 0, fault + loss),
+            loss,
+            fault,
+            out=[fault, report.part(LOSS, (1,))],
+        )
+        for i in (WEIGHT, HITS):
+            ops.assign(report.part(i, (1,)), sums.totals[i])
+
+        def commit(g: Any, scale: Any, fault: Any, w: Any, *slots_and_factors: Any) -> list[Any]:
+            new = self.recipe.optimizer.update(w, g * scale, *slots_and_factors)
+            old = w, *slots_and_factors
+            return [gmat.where(fault == 0, a, b) for a, b in zip(new, old, strict=False)]
+
+        buffers = [params, *map(graph.stored, self.slots)]
+        for slot, grad in sums.grads.items():
+            kept = [buffer.part(slot.offset, slot.shape) for buffer in buffers]
+            ops.apply_many(commit, grad, scale.part(0), fault.part(0), *kept, *factors, out=kept)
+        for slot, new in sums.new_state.items():
+            old = state.part(slot.offset, slot.shape)
+            ops.apply(
+                lambda a, b, fault: gmat.where(fault == 0, a, b), new, old, fault.part(0), out=old
+            )
+
+    def _record_clipping(
+        self, graph: Graph, scale: Tensor, loss: Tensor, limit: float
+    ) -> list[Tensor]:
+        """The scale that keeps the norm within ``limit``, and a loss that is NaN if none can."""
+        shape = self._totals_at // _NORM_COLUMNS, _NORM_COLUMNS
+        grads = graph.stored(self._flat).part(0, shape)
+        squares = ops.apply(lambda g, scale: row_sum((g * scale) ** 2), grads, scale.part(0))
+
+        def clipped(square: Any, scale: Any, loss: Any) -> tuple[Any, Any]:
+            return scale * gmat.minimum(limit / (gmat.sqrt(square) + 1e-6), 1), loss + square * 0
+
+        return ops.apply_many(clipped, ops.column_sums(squares), scale, loss)
+
+
+def _refuse_in_pieces(_: Any) -> NoReturn:
+    raise InputError("a layer that calls sum_over_ranks needs the whole batch; drop piece_size")
