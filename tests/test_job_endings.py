@@ -110,9 +110,27 @@ def test_children_of_a_rank_are_worlds_of_one(tmp_path):
     assert "a forked child cannot use its parent's World" in job.stderr
 
 
-def test_another_library_s_launcher_is_an_error():
-    other = "PMI_SIZE" if is_open_mpi() else "OMPI_COMM_WORLD_SIZE"
-    job = alone("with plain_errors(): world()", **{other: "4"})
+def test_a_child_that_imports_gdeep_leaves_its_parent_s_mpi_alone():
+    script = """
+import subprocess, sys
+from mpi4py import MPI
+code = "import gdeep.distributed as d; exit(40 + d.world().size)"
+assert subprocess.call([sys.executable, "-c", code], close_fds=False) == 41
+assert MPI.COMM_WORLD.allreduce(1) == 2
+"""
+    job = mpirun(2, script, timeout=30)
+    assert (job.returncode, job.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_another_library_s_launcher_is_an_error(known):
+    if not known:
+        variables = {"PMI_SIZE": "4"}
+    elif is_open_mpi():
+        variables = {"PMI_SIZE": "4", "MPI_LOCALNRANKS": "4"}
+    else:
+        variables = {"OMPI_COMM_WORLD_SIZE": "4", "PMIX_RANK": "0", "PMIX_NAMESPACE": "job"}
+    job = alone("with plain_errors(): world()", **variables)
     assert job.returncode == 1
     assert "launcher does not match the MPI library" in error_lines(job)[0]
 

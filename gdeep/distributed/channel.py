@@ -186,6 +186,8 @@ def _leave(pid: int) -> None:
 @functools.cache
 def watch_exit() -> None:
     """Say goodbye when the interpreter exits, or when the script finalizes MPI itself."""
+    with contextlib.suppress(MPI.Exception):  # left by an earlier script of the same job
+        MPI.Unpublish_name(_notice(MPI.COMM_WORLD.rank), "left")
     pid = os.getpid()
     atexit.register(_leave, pid)
     # MPI_Finalize begins by deleting the attributes of COMM_SELF.

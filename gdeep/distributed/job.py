@@ -3,9 +3,11 @@
 import atexit
 import contextlib
 import functools
+import importlib
 import os
 import sys
 import traceback
+import warnings
 from types import TracebackType
 from typing import TYPE_CHECKING
 
@@ -57,31 +59,40 @@ def _world_of(pid: int) -> World:
     return everyone
 
 
-@functools.cache
-def _start_mpi() -> "MPI.Intracomm":
-    global _joined_pid
-    ours = "mpi4py.MPI" not in sys.modules
+def _load_mpi() -> None:
+    """Load the library without starting it, unless the script already has."""
+    if "mpi4py.MPI" in sys.modules:
+        return
+    launcher.check_connection()
     try:
         import mpi4py
 
-        if ours:
-            launcher.check_connection()
-            mpi4py.rc.finalize = False  # it would do so in a forked child too, and end the job
-        from mpi4py import MPI
+        mpi4py.rc.initialize = False
+        mpi4py.rc.finalize = False  # it would do so in a forked child too, and end the job
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "suspicious MPI")  # a mismatch, reported below
+            importlib.import_module("mpi4py.MPI")
     except (ImportError, RuntimeError) as error:
         raise GdeepError(
-            f"a launcher started this process, but no MPI library could be loaded "
+            "a launcher started this process, but no MPI library could be loaded "
             f"({str(error).splitlines()[0]}); load the cluster's MPI, or pip install 'gdeep[mpich]'"
         ) from error
-    if not MPI.Is_initialized():
+
+
+@functools.cache
+def _start_mpi() -> "MPI.Intracomm":
+    global _joined_pid
+    _load_mpi()
+    from mpi4py import MPI
+
+    if not MPI.Is_initialized() and not launcher.is_foreign_to(MPI.Get_library_version()):
         MPI.Init_thread()
-    if ours:
         atexit.register(_finalize, os.getpid())
     launched = launcher.size()
-    if MPI.COMM_WORLD.size == 1 and (launched or launcher.rank()):
+    if not MPI.Is_initialized() or (MPI.COMM_WORLD.size == 1 and (launched or launcher.rank())):
         raise GdeepError(
             f"the launcher does not match the MPI library: it started {launched or 'several'} "
-            f"ranks, but {MPI.get_vendor()[0]} sees each as a job of its own; use the mpirun that "
+            f"ranks, but {MPI.get_vendor()[0]} cannot join them into one job; use the mpirun that "
             "came with that library"
         )
     from gdeep.distributed.channel import watch_exit

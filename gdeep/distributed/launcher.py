@@ -1,14 +1,18 @@
 """What a launcher (mpirun, srun) tells a process through its environment. Needs no MPI."""
 
+import contextlib
 import os
 import stat
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 
 from gdeep.errors import GdeepError
 
 _SIGNS = ("PMI_SIZE", "PMI_PORT", "OMPI_COMM_WORLD_SIZE", "PMIX_RANK")
 # Children inherit a rank's variables; this one tells them that the place is taken.
 _OWNER = "GDEEP_RANK_PID"
+_PROGRAMS = ("mpirun", "mpiexec", "prterun", "orterun")
 
 
 def _number(*names: str) -> int | None:
@@ -45,11 +49,63 @@ def is_launched() -> bool:
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing and multiprocessing.parent_process():
         return False
-    return _number(_OWNER) in (None, os.getpid())
+    owner = _number(_OWNER)
+    return not _ancestor_runs_mpi() if owner is None else owner == os.getpid()
+
+
+def _ancestors() -> Iterator[Path]:
+    """Their folders in /proc, nearest first. Ends in an OSError, at once where there is none."""
+    process = Path("/proc", str(os.getppid()))
+    while True:
+        yield process
+        process = Path("/proc", (process / "stat").read_text().rpartition(")")[2].split()[1])
+
+
+def _is_launcher(process: Path) -> bool:
+    return (process / "comm").read_text().startswith(_PROGRAMS)
+
+
+def _ancestor_runs_mpi() -> bool:
+    """A rank that uses mpi4py but has not imported gdeep leaves its children no `_OWNER`."""
+    with contextlib.suppress(OSError):
+        for process in _ancestors():
+            variables = (process / "environ").read_bytes()
+            if _is_launcher(process) or not any(f"{s}=".encode() in variables for s in _SIGNS):
+                break
+            if b"/mpi4py/MPI." in (process / "maps").read_bytes():
+                return True
+    return False
+
+
+def terminal_columns() -> int | None:
+    """The width of the launcher's terminal; None if it has none, or is not on this Linux host.
+
+    A rank's own descriptors mislead: MPICH gives it pipes, and Open MPI a terminal even when the
+    output is redirected.
+    """
+    with contextlib.suppress(OSError):
+        if stat.S_ISREG(os.fstat(2).st_mode):  # redirected between the launcher and here
+            return None
+        device = os.readlink(next(filter(_is_launcher, _ancestors())) / "fd" / "2")
+        if device.startswith(("/dev/pts/", "/dev/tty")):
+            with open(os.open(device, os.O_WRONLY | os.O_NOCTTY), "wb") as terminal:
+                return os.get_terminal_size(terminal.fileno()).columns
+    return None
 
 
 def claim_rank() -> None:
     os.environ[_OWNER] = str(os.getpid())
+
+
+def is_foreign_to(library: str) -> bool:
+    """Whether the MPI library with this version text cannot join the launcher's job.
+
+    Only the two known pairs, which crash or print confusion when MPI starts.
+    """
+    if "Open MPI" in library:
+        return "MPI_LOCALNRANKS" in os.environ and "PMIX_RANK" not in os.environ
+    is_plain_mpich = library.startswith("MPICH") and "pmix" not in library.lower()
+    return is_plain_mpich and "OMPI_COMM_WORLD_SIZE" in os.environ
 
 
 def check_connection() -> None:

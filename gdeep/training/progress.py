@@ -8,7 +8,6 @@ from datetime import timedelta
 from typing import Self
 
 from gdeep.distributed import launcher
-from gdeep.distributed.terminal import launcher_columns
 
 _LOG_SECONDS = 30.0  # between the lines that a long epoch adds to a log
 _DEFAULT_COLUMNS = 80
@@ -36,7 +35,7 @@ class _Output:
         if os.environ.get("TERM") == "dumb":
             return None
         if self._relayed:
-            return launcher_columns() if self._stream is sys.__stderr__ else None
+            return launcher.terminal_columns() if self._stream is sys.__stderr__ else None
         try:
             return os.get_terminal_size(self._stream.fileno()).columns
         except (AttributeError, OSError, ValueError):
