@@ -56,7 +56,7 @@ def _patches(x: Tensor, size: Pair, stride: Pair, output: Pair) -> Matrix:
     _, _, width, channels = x.shape
     starts = _table(x, *(np.arange(n) * s for n, s in zip(output, stride, strict=True)), channels)
     run = size[1] * channels
-    return Matrix(x, starts.size, size[0] * run, False, starts, run, width * channels)
+    return Matrix(x, starts.size, size[0] * run, False, starts, run, width * channels, channels)
 
 
 def convolve(x: Tensor, filters: Tensor, window: Window) -> tuple[Tensor, Matrix]:
@@ -86,7 +86,9 @@ def convolve_backward(dy: Tensor, filters: Tensor, window: Window, image: Pair) 
     # For each input channel, its weights from the last tap back to the first.
     tap = inputs * outputs
     starts = dy.graph.constant(filters.size - tap + np.arange(inputs) * outputs, np.int32)
-    mirrored = Matrix(filters, inputs, height * width * outputs, True, starts, outputs, -tap)
+    mirrored = Matrix(
+        filters, inputs, height * width * outputs, True, starts, outputs, -tap, outputs
+    )
     return ops.matmul(patches, mirrored).reshape((dy.shape[0], *image, inputs))
 
 
@@ -150,6 +152,6 @@ def pixel_sums(x: Tensor) -> Tensor:
     rows, height, width, channels = x.shape
     starts = x.graph.constant(np.arange(height * width) * channels, np.int32)
     by_pixel = Matrix(
-        x, starts.size, rows * channels, False, starts, channels, starts.size * channels
+        x, starts.size, rows * channels, False, starts, channels, starts.size * channels, channels
     )
     return ops.column_sums(by_pixel).reshape((rows, channels))

@@ -91,6 +91,7 @@ class Matrix:
     starts: Tensor | None = None
     run: int = 0
     run_stride: int = 0
+    alignment: int = 0  # divides every start, the run and its stride
 
     @property
     def shape(self) -> tuple[int, int]:

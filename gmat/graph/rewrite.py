@@ -1,6 +1,6 @@
 """Rewrites that change nothing beyond rounding: drop what is unused, fuse, and order in phases."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -69,8 +69,13 @@ def _keep_outputs(old: Map, wanted: list[int]) -> Map:
     )
 
 
-def fuse(instructions: Sequence[Instruction]) -> list[Instruction]:
-    """Merge each map with the instructions that make its operands, which move down to it."""
+def fuse(
+    instructions: Sequence[Instruction], leave: Callable[[Map | Product], bool] = lambda _: False
+) -> list[Instruction]:
+    """Merge each map with those makers of its operands that can move down to it.
+
+    Nothing is merged into an instruction for which ``leave`` holds.
+    """
     done: list[Instruction] = []
     for instruction in instructions:
         for i in reversed(range(len(done))):
@@ -79,7 +84,7 @@ def fuse(instructions: Sequence[Instruction]) -> list[Instruction]:
             maker = done[i]
             if isinstance(maker, HostCall) or not _overlap(instruction.reads, maker.writes):
                 continue
-            if any(_must_follow(between, maker) for between in done[i + 1 :]):
+            if leave(maker) or any(_must_follow(between, maker) for between in done[i + 1 :]):
                 continue
             if merged := _merge(maker, instruction):
                 instruction = merged
