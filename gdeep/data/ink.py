@@ -17,7 +17,10 @@ from gdeep.data.ruling import remove_ruling
 
 _PEN_RADII = (1 / 50, 1 / 15, 1 / 5)  # Of the picture's longer side.
 _FAINTEST = 0.04  # Of the range from black to white.
+_DARKEST_SHADOW = 0.6
+_STUBBIEST = 2.6  # The least extent of a digit, in widths of its pen.
 _SHORTEST = 7  # Pixels.
+_LEAST_SCORE = 0.25  # Specks and the grain of paper score about 0.1, handwriting 2 or more.
 _MARKS_PER_THRESHOLD = 5
 _FAINT_PART = 0.35  # Of a stroke's contrast: anything fainter is not part of it.
 
@@ -33,15 +36,21 @@ def find_ink(gray: Levels) -> Levels | None:
     """Return the digit alone, 1 on its strokes and 0 off them, or None if there is none."""
     marks = (mark for page in (gray, 1 - gray) for mark in _marks(remove_ruling(page)))
     best = max(marks, key=lambda mark: mark.score, default=None)
-    return None if best is None or best.score <= 0 else _whole_digit(best)
+    if best is None or best.score < _LEAST_SCORE:
+        return None
+    ink = _whole_digit(best)
+    solid = _without_seams(ink > ink.max() / 2)
+    is_patch = _extent(solid) < _STUBBIEST * stroke_width(solid)  # Of light or of paper.
+    return None if is_patch else ink
 
 
 def _marks(page: Levels) -> Iterator[_Mark]:
     """Dark marks on ``page``."""
-    for share in _PEN_RADII:
-        ink, noise = _ink(page, share * max(page.shape))
+    maps = [_ink(page, share * max(page.shape)) for share in _PEN_RADII]
+    _, coarse_noise = maps[1]  # The narrowest window is blind to coarse grain.
+    for ink, noise in maps:
         threshold = float(ink.max()) / 1.6
-        while threshold > noise:
+        while threshold > max(noise, coarse_noise):
             for mask in _largest_shapes(ink > threshold, _MARKS_PER_THRESHOLD):
                 if _level(ink[mask]) > 1.3 * threshold:  # Or a lower threshold shows it better.
                     yield _Mark(_score(mask, page), mask, page)
@@ -71,7 +80,13 @@ def _level(values: Levels) -> float:
 
 
 def _extent(mask: Mask) -> int:
-    return max(mask[bounds(mask)].shape)
+    return int(max(mask[bounds(mask)].shape))
+
+
+def _without_seams(mask: Mask) -> Mask:
+    """Close hairline gaps, so that a sheet of paper is fat even where lines cut it into strips."""
+    seam = 1 + _extent(mask) // 50
+    return ~grow(~grow(np.pad(mask, seam + 1), seam), seam)
 
 
 def _border(array: NDArray[Any]) -> NDArray[Any]:
@@ -91,16 +106,14 @@ def _score(mask: Mask, page: Levels) -> float:
     around = tuple(slice(max(0, side.start - margin), side.stop + margin) for side in box)
     stroke, view = mask[around], page[around]
     pen = stroke_width(stroke)
-    if extent < max(_SHORTEST, max(mask.shape) / 60, 2.6 * pen) or width > 3 * height:
+    if extent < max(_SHORTEST, max(mask.shape) / 60, _STUBBIEST * pen) or width > 3 * height:
         return 0
     placement = _placement(mask, pen)
     if not placement:
         return 0
 
     contrast = _contrast(stroke, view, pen)
-    # A sheet of paper is fat, even where lines and writing cut it into strips.
-    seam = 1 + extent // 50
-    solid = ~grow(~grow(np.pad(stroke, seam + 1), seam), seam)
+    solid = _without_seams(stroke)
     pen = stroke_width(solid)
     length = np.count_nonzero(solid) / pen
     if width > height and length < 5 * pen:  # Only a 1 is so short a stroke, and it stands up.
@@ -123,7 +136,7 @@ def _contrast(stroke: Mask, view: Levels, pen: float) -> float:
     core = -dilate(np.where(stroke, -view, -1), gap + 2 + round(pen / 2))
     steps = (view - core)[rim] / np.sqrt(view[rim] + 0.2)
     weak, usual, strong = np.quantile(steps, (0.08, 0.5, 0.8)).tolist()
-    if usual < _FAINTEST or weak < 0.25 * strong:
+    if usual < _FAINTEST or weak < 0.18 * strong:
         return 0
     return min(math.sqrt(weak * usual), 2 * from_outside)
 
@@ -139,7 +152,7 @@ def _placement(mask: Mask, pen: float) -> float:
     # A table, a finger or a line runs off the picture. So does a digit that is cropped tightly.
     height = rows.stop - rows.start
     outline = 2 * np.count_nonzero(mask) / pen
-    is_cropped = height > 0.7 * mask.shape[0] and pen > height / 40 and centrality > 0.9
+    is_cropped = height > 0.7 * mask.shape[0] and outline < 12 * height and centrality > 0.9
     if is_cropped and on_edge < 0.3 * outline:
         return 0.8 * centrality
     grazes = height > 0.2 * mask.shape[0] and _sides_touched(mask) == 1 and on_edge < 0.15 * outline
@@ -148,32 +161,40 @@ def _placement(mask: Mask, pen: float) -> float:
 
 def _whole_digit(mark: _Mark) -> Levels:
     """Add the mark's faint parts and its detached strokes, such as the bar of a 5."""
-    ink, noise = _ink(mark.page, min(2 + 4 * stroke_width(mark.mask), _extent(mark.mask) / 2))
+    ink, noise = _ink(mark.page, 2 + 1.5 * stroke_width(mark.mask))
     level = max(_level(ink[mark.mask]), noise)
+    if level > _DARKEST_SHADOW:
+        # A wider window sees thick blots whole. It sees shadows too, so the ink must be darker.
+        wide, _ = _ink(mark.page, _extent(mark.mask) / 2)
+        ink = np.where(wide > 0.9 * level, wide, ink)
     labels = label(mark.mask | (ink > max(_FAINT_PART * level, noise)))
     digit = np.isin(labels, labels[mark.mask])
-    pen = stroke_width(digit)
     pieces = [
         piece
         for piece in _largest_shapes((labels > 0) & ~digit, 16)
-        if _level(ink[piece]) > 0.5 * level and _sides_touched(piece) <= _sides_touched(digit)
+        if _level(ink[piece]) > 0.4 * level and _sides_touched(piece) <= _sides_touched(digit)
     ]
-    while pieces:
+    pen = stroke_width(digit)
+    digit = _join(digit, pieces, pen)
+    # A pen presses unevenly, so each pixel is measured against the stroke beside it.
+    local = np.clip(dilate(ink, 1 + round(pen)), 0.5 * level, level)
+    return np.where(grow(digit, 1), np.minimum(ink / local, 1), 0).astype(np.float32)
+
+
+def _join(digit: Mask, pieces: list[Mask], pen: float) -> Mask:
+    """Take in long pieces that are near the digit and short ones that nearly touch it."""
+    apart = [piece for piece in pieces if np.count_nonzero(piece) >= pen**2 / 3]
+    while apart:
         extent = _extent(digit)
         shape = digit.astype(np.float32)
         near, adjoining = (dilate(shape, round(r)) > 0 for r in (0.4 * extent, 2 + 1.5 * pen))
-        apart = []
+        pieces, apart = apart, []
         for piece in pieces:
             size = _extent(piece)
-            is_speck = np.count_nonzero(piece) < pen**2 / 3
-            reach = near if size > extent / 4 else adjoining
-            if not is_speck and size < 2 * extent and reach[piece].any():
-                digit |= piece
+            if size < 3 * extent and (near if size > extent / 4 else adjoining)[piece].any():
+                digit = digit | piece
             else:
                 apart.append(piece)
         if len(apart) == len(pieces):
             break
-        pieces = apart
-    # A pen presses unevenly, so each pixel is measured against the stroke beside it.
-    local = np.clip(dilate(ink, 1 + round(pen)), 0.5 * level, level)
-    return np.where(grow(digit, 1), np.minimum(ink / local, 1), 0).astype(np.float32)
+    return digit

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageChops, ImageFilter, ImageStat
+from PIL import Image, ImageFilter
 
 from gdeep.data.ink import find_ink
 from gdeep.data.morphology import Levels, bounds, grow, stroke_width
@@ -26,16 +26,14 @@ def read_digit(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
     Raises ``InputError`` if the file is not a picture or shows no writing.
     """
     picture = open_picture(path, _DECODED_SIDE)
-    ink = _look(picture.convert("L"))
-    if ink is None:  # Red on green can be one gray.
-        paper = Image.new("RGB", picture.size, tuple(ImageStat.Stat(picture).median))
-        ink = _look(ImageChops.difference(picture, paper).convert("L"))
-    if ink is None:
-        raise InputError(
-            f"{path} looks blank: found no digit in it; "
-            "take the picture closer, with one whole digit that stands out from the page"
-        )
-    return _centre(_fit_to_box(ink))[..., None]
+    # Brightness first, then colour: red on green can be one gray.
+    for channel in picture.convert("YCbCr").split():
+        if (ink := _look(channel)) is not None:
+            return _centre(_fit_to_box(ink))[..., None]
+    raise InputError(
+        f"{path} looks blank: found no digit in it; "
+        "take the picture closer, with one whole digit that stands out from the page"
+    )
 
 
 def _look(gray: Image.Image) -> Levels | None:
@@ -56,7 +54,7 @@ def _look(gray: Image.Image) -> Levels | None:
 def _view(gray: Image.Image) -> Levels:
     side = min(max(*gray.size, _SMALLEST_VIEW), _LARGEST_VIEW)
     smooth = _resize(gray, side).filter(ImageFilter.GaussianBlur(0.6))
-    return np.asarray(smooth, np.float32) / 255
+    return np.asarray(smooth, np.float32) / np.float32(255)
 
 
 def _resize(picture: Image.Image, longer_side: float) -> Image.Image:
@@ -72,10 +70,8 @@ def _fit_to_box(ink: Levels) -> NDArray[np.uint8]:
     wanted = np.clip(pen / extent, _THINNEST / _BOX, _THICKEST / _BOX)
     # Widening the strokes widens the digit too.
     radius = round((wanted * extent - pen) / (1 - wanted) / 2)
-    if radius >= 0:
-        strokes = grow(strokes, radius)
-    else:
-        strokes = ~grow(~strokes, min(-radius, int(pen / 5)))  # Thin parts must survive.
+    radius = max(radius, -int(pen / 5))  # Thin parts must survive thinning.
+    strokes = grow(strokes, radius) if radius >= 0 else ~grow(~strokes, -radius)
     shape = Image.fromarray(strokes[bounds(strokes)]).convert("L")
     return np.asarray(_resize(shape, _BOX))
 

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, ImageStat
+from PIL import Image, ImageOps, ImageStat, UnidentifiedImageError
 
 from gdeep.errors import InputError
 
@@ -28,14 +28,14 @@ def open_picture(path: str | os.PathLike[str], side: int) -> Image.Image:
             file.draft(None, (max(1, file.width // factor), max(1, file.height // factor)))
             ImageOps.exif_transpose(file, in_place=True)
             picture = _to_eight_bits(file)
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise InputError(
             f"{path} is empty, or not a picture in one of {', '.join(_FORMATS)}; "
             "export it as JPEG (HEIC and PDF need that)"
         ) from error
     except Image.DecompressionBombError as error:
         raise InputError(f"{path} is too large; crop or shrink it. {error}") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {path}: {cause}; give a whole picture file") from error
     picture = picture.reduce(max(1, max(picture.size) // side))

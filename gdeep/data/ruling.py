@@ -39,4 +39,5 @@ def _remove_lines_across(page: Levels) -> Levels:
     strength = 1.25 * np.median(nearby[rows, across], axis=1, keepdims=True)
     lines = np.zeros_like(page)
     np.maximum.at(lines, (rows.ravel(), across.ravel()), np.repeat(strength, width))
-    return page + np.minimum(darkness, dilate(lines, 2, axes=(0,)))
+    cleaned: Levels = page + np.minimum(darkness, dilate(lines, 2, axes=(0,)))
+    return cleaned
