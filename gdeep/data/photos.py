@@ -16,7 +16,7 @@ _SMALLEST_VIEW, _LARGEST_VIEW = 112, 448
 
 # MNIST fits a digit in a box of 20 pixels, in a field of 28, with strokes about this wide.
 _BOX, _FIELD = 20, 28
-_THINNEST, _THICKEST = 2.5, 3.5
+_THINNEST, _THICKEST = 2.8, 3.5
 _FINE = 8  # Strokes are reshaped at this many times MNIST's resolution.
 
 
