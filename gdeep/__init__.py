@@ -1,5 +1,8 @@
 """A fast data-parallel neural-network trainer."""
 
+from importlib import import_module
+from types import ModuleType
+
 from gdeep.cli.errors import plain_errors
 from gdeep.data import datasets
 from gdeep.data.dataset import Dataset
@@ -84,5 +87,12 @@ __all__ = [
     "save",
     "world",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "sklearn":  # an extra, and slow to import
+        return import_module("gdeep.sklearn")
+    raise AttributeError(f"module 'gdeep' has no attribute {name!r}")
+
 
 join_launcher()

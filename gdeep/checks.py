@@ -66,7 +66,7 @@ def rows(name: str, values: Any) -> Array:
     """``values`` as an array of rows of numbers. One on disk or on a device stays there."""
     if hasattr(values, "toarray"):
         raise InputError(f"{name} is a sparse matrix; pass {name}.toarray()")
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):  # type: ignore[no-untyped-call]
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise InputError(f"{name} has masked values; fill them or drop their rows")
     has_numbers = isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype != object
     if not has_numbers or hasattr(values, "iloc"):

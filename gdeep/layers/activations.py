@@ -54,7 +54,13 @@ class Activation(_Elementwise):
     def __post_init__(self) -> None:
         steps: Any = self.formula
         if callable(steps):
-            traced = trace(steps, 1)
+            try:
+                traced = trace(steps, 1)
+            except (TypeError, AttributeError) as error:
+                raise InputError(
+                    "Activation needs a function of one number, written with + - * / **, "
+                    f"comparisons and gmat's functions: {error}"
+                ) from error
             if len(traced.outputs) != 1:
                 raise InputError("Activation needs a function that returns one number")
             steps = traced.steps

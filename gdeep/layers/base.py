@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gdeep.checks import LARGEST_SIZE
 from gdeep.errors import InputError
 from gmat.graph.tensor import Shape
 
@@ -40,7 +41,7 @@ class Layer:
 
 
 class BuiltinLayer(Layer):
-    """A layer whose ``forward`` and ``backward`` record gmat ops on tensors, once for many steps."""
+    """A layer whose ``forward`` and ``backward`` record gmat ops, once for many steps."""
 
     @property
     def branch(self) -> tuple[Layer, ...]:
@@ -50,14 +51,15 @@ class BuiltinLayer(Layer):
 
 def initial_weights(shape: Shape, rng: np.random.Generator) -> NDArray[Any]:
     """Glorot's uniform weights, for a shape that ends in (inputs, outputs)."""
+    if math.prod(shape) > LARGEST_SIZE:
+        raise InputError(f"would have weights of shape {shape}, over 2**31 numbers; use fewer")
     limit = math.sqrt(6 / (math.prod(shape[:-2]) * (shape[-2] + shape[-1])))
     return rng.uniform(-limit, limit, shape)
 
 
 def filled(size: int, value: float) -> NDArray[Any]:
-    return np.broadcast_to(
-        value, size
-    )  # takes no memory until the model's size is known to be sane
+    # This takes no memory until the model's size is known to be sane.
+    return np.broadcast_to(value, size)
 
 
 def image_size(shape: Shape) -> tuple[int, int]:

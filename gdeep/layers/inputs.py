@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gdeep import checks
-from gdeep.errors import InputError
+from gdeep.errors import DivergedError, InputError
 from gmat.arrays import KERNEL_DTYPES
 from gmat.graph.tensor import Array, Shape
 
@@ -16,11 +16,9 @@ def checked_inputs(x: Any, input_shape: Shape) -> Array:
     x = checks.rows("x", x)
     if tuple(x.shape[1:]) != input_shape:
         wanted = f"({', '.join(['rows', *map(str, input_shape)])})"
-        remedy = (
-            "for one sample, pass x[None]"
-            if tuple(x.shape) == input_shape
-            else ("reshape x, or change the model's input_shape")
-        )
+        remedy = "reshape x, or change the model's input_shape"
+        if tuple(x.shape) == input_shape:
+            remedy = "for one sample, pass x[None]"
         raise InputError(f"the model needs x of shape {wanted} but got {tuple(x.shape)}; {remedy}")
     return x
 
@@ -39,3 +37,14 @@ def require_rows(good: NDArray[np.bool_], problem: str, rows: Sequence[int] | ND
 def require_finite(good: NDArray[np.bool_], name: str, rows: Sequence[int] | NDArray[Any]) -> None:
     problem = "holds NaN, infinity or a number too large for the model's dtype; fill or drop it"
     require_rows(good, f"row {{row}} of {name} {problem}", rows)
+
+
+def require_finite_output(output: NDArray[Any], rows: Sequence[int] | NDArray[Any]) -> None:
+    """The largest of some NaNs would pass for class 0, and so for a result."""
+    good = np.isfinite(output)
+    if not good.all():
+        row = rows[int(np.argmin(good.reshape(len(output), -1).all(axis=1)))]
+        raise DivergedError(
+            f"the model's output for row {row} of x is not finite: its weights or that row are "
+            "too large, or out of a layer's range; scale the data, or train at a lower rate"
+        )

@@ -1,7 +1,7 @@
-"""Losses. Each is one formula that gives its gradient too, summed over rows and not yet averaged."""
+"""Losses. Each is one formula that gives its gradient too, not yet averaged over the rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -32,6 +32,8 @@ class Terms(NamedTuple):
 class Loss:
     # A final layer of these kinds is skipped: the loss does its work, more exactly.
     absorbs: ClassVar[tuple[type[Any], ...]] = ()
+    # Anywhere else at the model's end, these would give it a wrong idea of the output.
+    misreads: ClassVar[tuple[type[Any], ...]] = ()
     classifies: ClassVar[bool] = True
 
     def check_output(self, shape: Shape) -> None:
@@ -74,6 +76,8 @@ def _check_smoothing(loss: Any) -> None:
 
 
 def _weights(name: str, values: Any) -> tuple[float, ...]:
+    if isinstance(values, Mapping):
+        raise InputError(f"{name} must be a list with a weight for each class, not a dict")
     return tuple(checks.number(name, value, least=0) for value in checks.rows(name, values))
 
 
@@ -93,6 +97,7 @@ class CrossEntropy(Loss):
     class_weights: Sequence[float] | None = None
 
     absorbs = (activations.Softmax, activations.LogSoftmax)
+    misreads = (activations.Softmax,)
 
     def __post_init__(self) -> None:
         _check_smoothing(self)
@@ -104,8 +109,9 @@ class CrossEntropy(Loss):
     def check_output(self, shape: Shape) -> None:
         if len(shape) != 1 or shape[0] < 2:
             raise InputError(
-                f"CrossEntropy needs one output for each of two or more classes but the model gives "
-                f"shape {shape}; for a single output use BinaryCrossEntropy or MeanSquaredError"
+                f"CrossEntropy needs one output for each of two or more classes but the model "
+                f"gives shape {shape}; for a single output use BinaryCrossEntropy or "
+                "MeanSquaredError"
             )
         if self.class_weights is not None and len(self.class_weights) != shape[0]:
             raise InputError(
@@ -168,6 +174,7 @@ class BinaryCrossEntropy(Loss):
     positive_weight: float | Sequence[float] = 1.0
 
     absorbs = (activations.Sigmoid,)
+    misreads = (activations.Sigmoid, activations.Softmax, activations.LogSoftmax)
 
     def __post_init__(self) -> None:
         _check_smoothing(self)
@@ -179,7 +186,7 @@ class BinaryCrossEntropy(Loss):
             raise InputError(f"positive_weight needs one number, or one for each output of {shape}")
 
     def _check_values(self, y: NDArray[Any], width: int, rows: RowNumbers) -> None:
-        good = ((y >= 0) & (y <= 1)).all(axis=1)
+        good: Any = ((y >= 0) & (y <= 1)).all(axis=1)
         require_rows(good, "row {row} of y is out of BinaryCrossEntropy's range, 0 to 1", rows)
 
     def record(self, output: Tensor, target: Tensor) -> Terms:

@@ -92,6 +92,7 @@ class Network:
         self._count = 0
         self.nodes = self._chain(layers, input_shape, ())
         self.params_size, self.state_size = self._ends.values()
+        self.has_own_layers = not all(isinstance(n.layer, BuiltinLayer) for n in walk(self.nodes))
 
     def _chain(
         self, layers: Sequence[Layer], shape: Shape, parent: tuple[int, ...]
@@ -104,12 +105,11 @@ class Network:
 
     def _node(self, layer: Layer, shape: Shape, place: tuple[int, ...]) -> Node:
         number, self._count = self._count, self._count + 1
-        is_builtin = isinstance(layer, BuiltinLayer)
-        rng: Any = _ShapesOnly()
-        if self._seed is not None or not is_builtin:
-            rng = np.random.default_rng([self._seed or 0, number])
         try:
             _check_is_layer(layer)
+            rng: Any = _ShapesOnly()
+            if self._seed is not None or not _is_gdeeps(type(layer).init):
+                rng = np.random.default_rng([self._seed or 0, number])
             output_shape = checks.shape("its output shape", layer.output_shape(shape))
             made = layer.init(shape, rng)
             if not (isinstance(made, tuple | list) and len(made) == 2):
@@ -136,13 +136,15 @@ class Network:
         return Slots(tuple(slots), tuple(group) if isinstance(group, Mapping) else None)
 
 
+def _is_gdeeps(method: Any) -> bool:
+    return str(method.__module__).startswith("gdeep.layers.")
+
+
 def _check_is_layer(layer: Any) -> None:
     if isinstance(layer, type):
         raise InputError(f"is a class; write {layer.__name__}(...)")
     if not isinstance(layer, Layer):
         raise InputError("is not a layer; derive it from gdeep.Layer")
     methods = type(layer).forward, type(layer).backward
-    if isinstance(layer, BuiltinLayer) and any(
-        not method.__module__.startswith("gdeep.layers.") for method in methods
-    ):
+    if isinstance(layer, BuiltinLayer) and not all(map(_is_gdeeps, methods)):
         raise InputError("replaces a built-in layer's forward or backward; derive from gdeep.Layer")

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 
 from gdeep import checks
 from gdeep.errors import InputError
-from gdeep.layers.inputs import checked_inputs, readable_dtype, require_finite
+from gdeep.layers.basic import Dropout, Flatten
+from gdeep.layers.inputs import (
+    checked_inputs,
+    readable_dtype,
+    require_finite,
+    require_finite_output,
+)
 from gdeep.layers.losses import Loss, Terms
 from gdeep.layers.network import Network, walk
 from gdeep.layers.normalization import Standardize
@@ -19,7 +25,7 @@ from gdeep.layers.weights import Weights
 from gmat.formula.functions import row_sum
 from gmat.graph import ops
 from gmat.graph.cache import ProgramCache
-from gmat.graph.tensor import Array, Graph, Shape, Tensor
+from gmat.graph.tensor import Array, Graph, Tensor
 
 _FEWER_ROWS = "pass fewer rows at a time"
 
@@ -93,9 +99,9 @@ class Runner:
 
         size = self.rows_at_once()
         for start in range(0, len(x), size):
-            self._run(
-                "predict", record, x[start : start + size], start, result[start : start + size]
-            )
+            output = result[start : start + size]
+            self._run("predict", record, x[start : start + size], start, output)
+            require_finite_output(output, range(start, len(x)))
         return result
 
     def jacobian(self, x: Any) -> NDArray[Any]:
@@ -124,7 +130,7 @@ class Runner:
         x, y = checked_inputs(x, self.input_shape), checks.rows("y", y)
         checks.same_length(x, y)
         checks.some_rows(len(x))
-        check_loss(loss, self.output_shape)
+        check_loss(loss, self.network)
         dtype, size = self.weights.dtype, self.network.params_size
         targets = loss.targets(self.backend.to_numpy(y[:]), self.output_shape, dtype, range(len(y)))
 
@@ -174,7 +180,19 @@ class Runner:
             require_finite(zero_or_nan[0] == 0, "x", range(first_row, first_row + rows))
 
 
-def check_loss(loss: Any, output_shape: Shape) -> None:
+def check_loss(loss: Any, network: Network) -> None:
     if not isinstance(loss, Loss):
         raise InputError(f"loss must be one such as gdeep.CrossEntropy() but is {loss!r:.60}")
-    loss.check_output(output_shape)
+    last = network.nodes[-1]
+    loss.check_output(last.output_shape)
+    # Probabilities taken for logits would give a wrong loss, and all count as "yes".
+    for node in reversed(network.nodes) if loss.absorbs else ():
+        if isinstance(node.layer, Flatten | Dropout):
+            continue
+        is_absorbed = node is last and isinstance(node.layer, loss.absorbs)
+        if isinstance(node.layer, loss.misreads) and not is_absorbed:
+            raise InputError(
+                f"{type(loss).__name__} would take the probabilities of {node.name} for logits; "
+                f"end the model with Dense or with {loss.absorbs[0].__name__}()"
+            )
+        break

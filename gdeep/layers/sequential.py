@@ -105,6 +105,8 @@ class Sequential:
 
     def set_statistics(self, mean: Any, deviation: Any) -> None:
         """Fit the ``Standardize`` that the model begins with."""
+        if not self.needs_statistics:  # a trainer's programs may hold the present ones
+            raise InputError("the model must begin with a Standardize that is not yet fitted")
         layers = Standardize(mean, deviation), *self.layers[1:]
         self._connect(Network(layers, self.input_shape, None))
         self.runner.network = self.network

@@ -31,9 +31,9 @@ class Weights:
         """Start from ``arrays``, or without them from the network's initial ones."""
         self.dtype = dtype
         self.entries = [
-            Entry(node, slot, is_state)
+            Entry(node, slot, group is node.state)
             for node in walk(network.nodes)
-            for is_state, group in enumerate((node.params, node.state))
+            for group in (node.params, node.state)
             for slot in group.slots
         ]
         self._sizes = network.params_size, network.state_size
@@ -63,7 +63,12 @@ class Weights:
     @property
     def buffers(self) -> list[Array]:
         """The parameters and the state, on the backend."""
-        return self.backend and self._buffers
+        _ = self.backend  # which moves them there
+        return self._buffers
+
+    def are_finite(self) -> bool:
+        xp = self.backend.xp
+        return all(bool(xp.isfinite(buffer).all()) for buffer in self.buffers)
 
     def get(self) -> list[NDArray[Any]]:
         backend = self._backend or backends.Backend()

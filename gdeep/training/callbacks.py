@@ -8,11 +8,11 @@ from gdeep import checks
 from gdeep.errors import InputError
 
 Record = dict[str, float]
-# Called with the trainer and the epoch's record; a true result on any rank stops all of them.
+# Called with the trainer and the epoch's record; ``True`` from any rank stops all of them.
 # If it has methods ``begin(trainer)`` and ``end(trainer)``, ``fit`` calls those too.
 Callback = Callable[[Any, Record], Any]
 
-_LOWER_IS_BETTER = ("loss", "rmse", "error")
+_LOWER_IS_BETTER = ("loss", "mse", "mae", "error")
 
 
 class EarlyStopping:

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gdeep.data.dataset import Dataset, read_rows
 from gdeep.distributed import World
-from gdeep.layers.inputs import require_finite
+from gdeep.layers.inputs import require_finite, require_finite_output
 from gdeep.layers.losses import Loss
 from gdeep.layers.runner import Runner
-from gdeep.training.feeding import Feeder, Rows, share
+from gdeep.training.feeding import Feeder, share
 from gdeep.training.metrics import Evaluation, Moments, Tally
 from gmat.graph import ops
 from gmat.graph.tensor import Graph
@@ -24,14 +25,12 @@ def evaluate(feeder: Feeder, runner: Runner, loss: Loss, world: World) -> Evalua
         mine = share(len(feeder), world.rank, world.size)
         size = min(runner.rows_at_once(), feeder.rows_at_once)
         most = min(feeder.rows_at_once, _NUMBERS_AT_ONCE // math.prod(runner.output_shape))
-        tallies = (_tally(feeder.fetch(i), runner, loss) for i in _pieces(mine, size, most))
+        tallies = (_tally(feeder, i, runner, loss) for i in _pieces(mine, size, most))
         tally = sum(tallies, Tally())
     return Evaluation(sum(world.allgather(tally), Tally()))
 
 
-def _pieces(
-    rows: range, size: int, most: int
-) -> Iterator[np.ndarray[tuple[int, ...], np.dtype[np.int64]]]:
+def _pieces(rows: range, size: int, most: int) -> Iterator[NDArray[np.int64]]:
     """``rows`` as (pieces, size) tables of about ``most`` rows each, and then what is left over."""
     while rows:
         size = min(size, len(rows))
@@ -40,7 +39,9 @@ def _pieces(
         rows = rows[count:]
 
 
-def _tally(rows: Rows, runner: Runner, loss: Loss) -> Tally:
+def _tally(feeder: Feeder, index: NDArray[np.int64], runner: Runner, loss: Loss) -> Tally:
+    rows = feeder.fetch(index)
+
     def record(graph: Graph) -> None:
         x, targets = rows.record(graph, runner.input_dtype)
         forward = runner.forward(x, loss=loss)
@@ -49,9 +50,10 @@ def _tally(rows: Rows, runner: Runner, loss: Loss) -> Tally:
             ops.assign(graph.table(tensor.shape, tensor.dtype), tensor)
 
     widths = math.prod(runner.output_shape), rows.targets.shape[1], 1, 1
-    tables = [np.empty((rows.index.size, width), runner.weights.dtype) for width in widths]
-    runner.programs.get(("evaluate", loss, rows.key), record).run(len(rows.index), *rows, *tables)
+    tables = [np.empty((rows.places.size, width), runner.weights.dtype) for width in widths]
+    runner.programs.get(("evaluate", loss, rows.key), record).run(len(rows.places), *rows, *tables)
     output, targets, losses, weights = tables
+    require_finite_output(output, index.ravel())
     sums = float(losses.sum(dtype=np.float64)), float(weights.sum(dtype=np.float64))
     if not loss.classifies:
         errors = np.square(output.astype(np.float64) - targets).sum(axis=0)

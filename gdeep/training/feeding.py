@@ -1,4 +1,4 @@
-"""Checked rows for the kernels: all of a data set where it fits, or else a few batches at a time."""
+"""Checked rows for the kernels: a whole data set where it fits, or a few batches at a time."""
 
 import math
 from typing import Any, NamedTuple
@@ -25,18 +25,18 @@ class Rows(NamedTuple):
 
     x: Array
     targets: Array
-    index: NDArray[np.int32]
+    places: NDArray[np.int32]
 
     @property
     def key(self) -> tuple[Any, ...]:
         """All that a program depends on."""
-        return self.x.shape, self.x.dtype, self.targets.shape, self.index.shape[1]
+        return self.x.shape, self.x.dtype, self.targets.shape, self.places.shape[1]
 
     def record(self, graph: Graph, input_dtype: np.dtype[Any]) -> tuple[Tensor, Tensor]:
         """One step's inputs and targets."""
         x = graph.argument(self.x.shape, self.x.dtype)
         targets = graph.argument(self.targets.shape, self.targets.dtype)
-        index = graph.table(self.index.shape[1:], np.int32)
+        index = graph.table(self.places.shape[1:], np.int32)
         return ops.take(x, index, input_dtype), ops.take(targets, index, targets.dtype)
 
 

@@ -70,7 +70,7 @@ class Evaluation:
     """
 
     def __init__(self, tally: Tally) -> None:
-        self.loss = tally.loss / tally.weight if tally.weight else 0.0
+        self.loss = tally.loss / tally.weight if tally.weight else math.nan
         self.accuracy: float | None = None
         self.rmse: float | None = None
         self.r2: float | None = None

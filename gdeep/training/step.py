@@ -79,7 +79,7 @@ class Stepper:
         frozen: frozenset[int],
         totals: NDArray[Any],
     ) -> None:
-        """Take ``steps``, one for each row of ``rows.index`` and of the optimizer's ``factors``.
+        """Take ``steps``, one for each row of ``rows.places`` and of the optimizer's ``factors``.
 
         ``batch`` is the global batch's number of rows, and where this rank's begin in it. Each step
         fills its row of ``totals``. From the first whose loss is not finite, none changes anything.
@@ -92,7 +92,9 @@ class Stepper:
         self._fault[...] = 0
         if self.recipe.piece_size:
             for i in range(len(steps)):
-                self._add_up_pieces(rows._replace(index=rows.index[i]), keys[i], batch_rows, frozen)
+                self._add_up_pieces(
+                    rows._replace(places=rows.places[i]), keys[i], batch_rows, frozen
+                )
                 self._update_from_pieces(factors[i], totals[i], frozen)
         else:
 
@@ -113,8 +115,8 @@ class Stepper:
         assert self._flat is not None
         self._flat[...] = 0
         size = self.recipe.piece_size or 1
-        for start in range(0, len(rows.index), size):
-            piece = rows._replace(index=rows.index[None, start : start + size])
+        for start in range(0, len(rows.places), size):
+            piece = rows._replace(places=rows.places[None, start : start + size])
 
             def record(graph: Graph, piece: Rows = piece) -> None:
                 sums = self._record_sums(graph, piece, batch_rows, frozen)
@@ -183,6 +185,10 @@ class Stepper:
 
         scale = ops.apply(lambda weight: gmat.where(weight > 0, 1 / weight, 0), sums.totals[WEIGHT])
         loss, fault = sums.totals[LOSS], graph.stored(self._fault)
+        if self._world.size == 1 and self._runner.network.has_own_layers:
+            # A user's layer may raise. Host calls keep their order, so behind this one no update
+            # can begin before the last `backward` has returned.
+            ops.host_call(graph, lambda *_: None, [fault], [fault])
         if self.recipe.clip_norm:
             scale, loss = self._record_clipping(graph, scale, loss, self.recipe.clip_norm)
         ops.apply_many(

@@ -30,6 +30,7 @@ from gdeep.training.step import HITS, LOSS, SMALLER_BATCH, WEIGHT, Recipe, Stepp
 # Steps run in bursts of about this long, with no Python between them. Between bursts the bar is
 # drawn and Ctrl-C is heard.
 _BURST_SECONDS = 0.1
+_DEFAULT_LOSS = CrossEntropy()
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Trainer:
         model: Sequential,
         optimizer: Optimizer,
         *,
-        loss: Loss = CrossEntropy(),
+        loss: Loss = _DEFAULT_LOSS,
         batch_size: int = 128,
         seed: int = 0,
         world: World | None = None,
@@ -67,7 +68,7 @@ class Trainer:
         self.world = _instance("world", distributed.world() if world is None else world, World)
         with self.world.together():
             self.model = _instance("model", model, Sequential)
-            check_loss(loss, model.output_shape)
+            check_loss(loss, model.network)
             self.batch_size = checks.whole("batch_size", batch_size)
             self.recipe = Recipe(
                 _instance("optimizer", optimizer, Optimizer),
@@ -129,8 +130,10 @@ class Trainer:
                         record.update({f"val_{name}": value for name, value in scores.items()})
                     self.history.append(record)
                     bar.end_epoch(number, record)
-                    votes = [bool(callback(self, record)) for callback in callbacks]
-                    if any(self.world.allgather(any(votes))):
+                    answers = [callback(self, record) for callback in callbacks]
+                    # Not just any true value: `lambda _, record: file.write(...)` gives one.
+                    stops = any(answer is True or answer is np.True_ for answer in answers)
+                    if any(self.world.allgather(stops)):
                         break
             self._notify(callbacks, "end")
         return self.history[first:]
@@ -190,6 +193,7 @@ class Trainer:
             if steps > 1 or self._burst == 1:  # a lone short batch says little of the pace
                 pace = (time.perf_counter() - started) / steps
                 self._burst = max(1, int(_BURST_SECONDS / pace))
+        self._check_weights()  # no loss has yet been worked out from the last update
         self.epochs += 1
         self._epoch = EpochSoFar(0)
         record = {"epoch": self.epochs, "loss": epoch.loss}
@@ -211,9 +215,18 @@ class Trainer:
             # One by one, so that the sum does not depend on where the bursts ended.
             tally.totals = np.vstack([tally.totals, taken]).cumsum(axis=0)[-1]
         if len(taken) < len(steps):
+            self._check_weights()
             raise DivergedError(
                 f"training diverged at step {self.steps + 1}: the loss is not finite. The model "
                 "keeps the weights from before it; lower the learning rate, or scale the data"
+            )
+
+    def _check_weights(self) -> None:
+        """A finite loss can still have a gradient, or lead to an update, that is not."""
+        if not self.model.weights.are_finite():
+            raise DivergedError(
+                f"training diverged by step {self.steps}: an update left weights that are not "
+                "finite. Start again, with a lower learning rate or with clip_norm"
             )
 
     def _factors(self, count: int) -> NDArray[Any]:
