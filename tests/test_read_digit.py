@@ -57,8 +57,9 @@ def on_nothing(colour):
 
 
 def card():
-    picture = Image.new("RGBA", (800, 700))
-    picture.paste(PAGE, (80, 100))
+    """The page with a transparent margin, under which the pixels are black."""
+    picture = Image.new("RGBA", PAGE.size)
+    picture.paste(PAGE.crop((120, 40, 520, 440)), (120, 40))
     return picture
 
 
