@@ -18,7 +18,7 @@ from gdeep.layers.inputs import (
     require_finite_output,
 )
 from gdeep.layers.losses import Loss, Terms
-from gdeep.layers.network import Network, walk
+from gdeep.layers.network import Network, Node, walk
 from gdeep.layers.normalization import Standardize
 from gdeep.layers.passes import Batch, Chain, Pass
 from gdeep.layers.weights import Weights
@@ -180,19 +180,19 @@ class Runner:
             require_finite(zero_or_nan[0] == 0, "x", range(first_row, first_row + rows))
 
 
+def output_node(network: Network) -> Node:
+    """The last layer that decides what the outputs mean."""
+    deciding = [node for node in network.nodes if not isinstance(node.layer, Flatten | Dropout)]
+    return (deciding or network.nodes)[-1]
+
+
 def check_loss(loss: Any, network: Network) -> None:
     if not isinstance(loss, Loss):
         raise InputError(f"loss must be one such as gdeep.CrossEntropy() but is {loss!r:.60}")
-    last = network.nodes[-1]
+    last, node = network.nodes[-1], output_node(network)
     loss.check_output(last.output_shape)
-    # Probabilities taken for logits would give a wrong loss, and all count as "yes".
-    for node in reversed(network.nodes) if loss.absorbs else ():
-        if isinstance(node.layer, Flatten | Dropout):
-            continue
-        is_absorbed = node is last and isinstance(node.layer, loss.absorbs)
-        if isinstance(node.layer, loss.misreads) and not is_absorbed:
-            raise InputError(
-                f"{type(loss).__name__} would take the probabilities of {node.name} for logits; "
-                f"end the model with Dense or with {loss.absorbs[0].__name__}()"
-            )
-        break
+    if isinstance(node.layer, loss.misreads) and not isinstance(last.layer, loss.absorbs):
+        raise InputError(
+            f"{type(loss).__name__} would take the probabilities of {node.name} for logits; "
+            f"end the model with Dense or with {loss.absorbs[0].__name__}()"
+        )

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gdeep import checks
-from gdeep.errors import InputError
+from gdeep.errors import DivergedError, InputError
 from gdeep.layers.activations import Sigmoid
 from gdeep.layers.base import Layer
 from gdeep.layers.description import describe_layer, rebuild_layer
 from gdeep.layers.losses import CrossEntropy, Loss
 from gdeep.layers.network import Network, walk
 from gdeep.layers.normalization import Standardize
-from gdeep.layers.runner import Runner
+from gdeep.layers.runner import Runner, output_node
 from gdeep.layers.weights import Weights
 from gmat.graph.cache import ProgramCache
 
@@ -67,7 +67,8 @@ class Sequential:
         output = self.predict(x)
         if self.output_shape != (1,):
             return output.argmax(axis=-1)  # type: ignore[no-any-return]
-        return (output[:, 0] > (0.5 if isinstance(self.layers[-1], Sigmoid) else 0)).astype(np.intp)
+        is_probability = isinstance(output_node(self.network).layer, Sigmoid)
+        return (output[:, 0] > (0.5 if is_probability else 0)).astype(np.intp)
 
     def jacobian(self, x: Any) -> NDArray[Any]:
         """Each row's outputs by its inputs, of shape ``(rows, *output_shape, *input_shape)``."""
@@ -129,7 +130,11 @@ class Sequential:
 
     def describe(self) -> dict[str, Any]:
         """The whole model as plain data and arrays."""
-        return {**self.__getstate__(), "layers": [describe_layer(layer) for layer in self.layers]}
+        state = self.__getstate__()
+        # Such a file could not be loaded, and might replace one that can.
+        if not all(np.isfinite(array).all() for array in state["weights"]):
+            raise DivergedError("the model's weights are not finite; train it at a lower rate")
+        return {**state, "layers": [describe_layer(layer) for layer in self.layers]}
 
     @classmethod
     def from_description(cls, description: Any, layers: Sequence[type[Any]] = ()) -> Self:

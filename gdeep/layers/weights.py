@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class Weights:
         self._buffers: list[Array] = self._flatten(arrays)
         network.initial.clear()
 
-    @property
+    @cached_property
     def count(self) -> int:
         """The number of parameters."""
         return sum(math.prod(e.slot.shape) for e in self.entries if not e.is_state)

@@ -56,8 +56,9 @@ def _tally(feeder: Feeder, index: NDArray[np.int64], runner: Runner, loss: Loss)
     require_finite_output(output, index.ravel())
     sums = float(losses.sum(dtype=np.float64)), float(weights.sum(dtype=np.float64))
     if not loss.classifies:
-        errors = np.square(output.astype(np.float64) - targets).sum(axis=0)
-        return Tally(*sums, targets=Moments.of(targets), errors=errors)
+        # Not against `targets`: rounding those to float32 can hide all their spread.
+        exact = feeder.given_targets(index.ravel()).reshape(output.shape).astype(np.float64)
+        return Tally(*sums, targets=Moments.of(exact), errors=np.square(output - exact).sum(axis=0))
     true, predicted, classes = loss.classes(output, targets)
     pairs, counts = np.unique(true.astype(np.int64) * classes + predicted, return_counts=True)
     return Tally(*sums, classes, Counter(dict(zip(pairs.tolist(), counts.tolist(), strict=True))))

@@ -84,7 +84,7 @@ class Feeder:
         if self._whole:
             return Rows(*self._whole, np.ascontiguousarray(index, np.int32))
         flat = index.ravel()
-        x, targets = read_rows(self._x, flat), self._targets(read_rows(self._y, flat), flat)
+        x, targets = read_rows(self._x, flat), self._targets(self.given_targets(flat), flat)
         if not self._staging or len(self._staging[0]) < len(flat):
             # Arrays of one length, so that one program serves however many rows are fetched.
             length = max(len(flat), min(self.rows_at_once, len(self)))
@@ -95,6 +95,10 @@ class Feeder:
         places = np.arange(len(flat), dtype=np.int32).reshape(index.shape)
         x, targets = self._inputs(self._staging[0], flat), self._backend.asarray(self._staging[1])
         return Rows(x, targets, places)
+
+    def given_targets(self, index: NDArray[Any]) -> NDArray[Any]:
+        """Some rows of ``y``, in its own dtype."""
+        return read_rows(self._y, index)
 
     def _inputs(self, x: Array, numbers: Any) -> Array:
         ready = self._backend.asarray(x, self._dtype)

@@ -57,7 +57,8 @@ def test_layer_on_flat_rows(dtype, layer):
     agree([Dense(19), layer, Dense(2)], 7, dtype)
 
 
-@pytest.mark.parametrize("layer", [LayerNorm(), BatchNorm(), gdeep.Softmax()], ids=repr)
+# One number has no variance, so a small eps would only magnify rounding.
+@pytest.mark.parametrize("layer", [LayerNorm(eps=0.1), BatchNorm(), gdeep.Softmax()], ids=repr)
 def test_layer_of_width_one(dtype, layer):
     agree([Dense(1), layer, Dense(2)], 7, dtype)
 

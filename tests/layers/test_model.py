@@ -101,7 +101,7 @@ def test_no_rows_give_no_rows():
     assert shapes == [(0, 3), (0,), (0, 3, 6)]
 
 
-@pytest.mark.parametrize("last", [[], [gdeep.Sigmoid()]])
+@pytest.mark.parametrize("last", [[], [gdeep.Sigmoid()], [gdeep.Sigmoid(), Flatten()]])
 def test_one_output_classifies_as_yes_or_no(last):
     model = Sequential([gdeep.Rescale(1), *last], 1)
     assert model.classify([[-3], [-0.1], [0.1], [3]]).tolist() == [0, 0, 1, 1]

@@ -62,6 +62,12 @@ def test_regression_scores():
     assert f"r2 {score.r2:.4f}" in str(score)
 
 
+def test_regression_scores_are_against_the_targets_as_given():
+    x, y = np.full((2, 1), 2.0**31), 2.0**31 + np.array([-30, 30])  # equal in float32
+    score = evaluate(passing(1), x, y, gdeep.MeanSquaredError())
+    assert (score.rmse, score.r2) == (30, 0)
+
+
 def test_rows_that_all_weigh_nothing_have_no_mean_loss():
     assert np.isnan(evaluate(passing(2), [[0, 1]], [0], gdeep.CrossEntropy(0, [0, 1])).loss)
 

@@ -302,7 +302,12 @@ def test_a_diverged_step_leaves_the_running_statistics():
     assert_same_weights(model.get_weights(), before)
 
 
-def test_a_fit_never_ends_well_with_weights_that_are_not_finite():
+def test_weights_that_are_not_finite_end_the_fit_and_are_never_saved(tmp_path):
     trainer = Trainer(Sequential([Dense(1)], 6), gdeep.SGD(1e30), loss=MSE)
+    gdeep.save(trainer.model, tmp_path / "model.pkl")
     with pytest.raises(gdeep.DivergedError, match="by step 1: an update left weights"):
         trainer.fit(Dataset(labelled(8).x, np.full(8, 1e15)), progress=False)
+    with pytest.raises(gdeep.DivergedError, match="not finite"):
+        gdeep.save(trainer.model, tmp_path / "model.pkl")
+    untrained = Sequential([Dense(1)], 6).get_weights()
+    assert_same_weights(gdeep.load(tmp_path / "model.pkl").get_weights(), untrained)
