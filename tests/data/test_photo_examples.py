@@ -8,7 +8,7 @@ from PIL import Image
 
 import gdeep
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def run(folder, script, *arguments):
