@@ -2,7 +2,12 @@
 
 import numpy as np
 
+from gmat import host
+from gmat.cpu import target
+from gmat.cpu.layout import MOST_THREADS
+from gmat.cpu.partition import partition
 from gmat.cpu.plan import Plan
+from gmat.cpu.strands import Strands
 from gmat.cpu.threads import Team
 from gmat.graph import rewrite
 from gmat.graph.instructions import Instruction, Map, Product
@@ -17,6 +22,9 @@ class CpuBackend(Backend):
 
     def __init__(self) -> None:
         self.team = Team()
+
+    def describe(self) -> dict[str, str]:
+        return {"processor": target.CPU, "vector width": f"{8 * target.VECTOR_BYTES} bits"}
 
     def program(self, graph: Graph, workspace: Workspace) -> Program:
         return CpuProgram(self, graph, workspace)
@@ -33,4 +41,8 @@ class CpuProgram(Program):
         return isinstance(instruction, Map) or instruction.finish.dtype == np.float32
 
     def tuned(self, phases: list[Phase]) -> Stage:
-        return Plan(self, phases, self.backend.team)
+        threads = min(host.threads(), MOST_THREADS)
+        strands = Strands(self.instructions, threads)
+        levels = strands.levels([instruction for phase in phases for instruction in phase])
+        shared_out = [partition(at.others, threads, strands.blocks(at.strand)) for at in levels]
+        return Plan(self, shared_out, self.backend.team)

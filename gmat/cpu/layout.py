@@ -21,12 +21,15 @@ _GAP = 64  # vector stores may run this far past the end of a part
 TILE_AT = 0
 PANEL_AT = TILE_AT + GROUP * PANEL
 COUNTS_AT = PANEL_AT + DEPTH * PANEL + _GAP
-LEFT_AT = COUNTS_AT + CHUNK
+ROW_STARTS_AT = COUNTS_AT + CHUNK  # int64
+OFFSETS_AT = ROW_STARTS_AT + 2 * CHUNK
+COUNTING_AT = OFFSETS_AT + DEPTH + _GAP
+LEFT_AT = COUNTING_AT + DEPTH
 LEFT_STRIDE = DEPTH + 16  # not a power of two, so that rows spread over the cache's sets
 VALUES_AT = LEFT_AT + CHUNK * LEFT_STRIDE + _GAP
 PLACES_AT = VALUES_AT + CHUNK * DEPTH + _GAP
 PATCHES_AT = PLACES_AT + CHUNK * DEPTH + _GAP
-SUMS_AT = PATCHES_AT + DEPTH * CHUNK + _GAP
+SUMS_AT = PATCHES_AT + DEPTH * PANEL + _GAP
 SCRATCH_SIZE = SUMS_AT + CHUNK * SPAN
 
 # The words of a matrix, and of a product.

@@ -101,8 +101,17 @@ def cast(x: Tensor, dtype: Any) -> Tensor:
     return apply(_IDENTITY, x, dtype=wide, out=x.graph.scratch(x.shape, dtype))
 
 
+def mark_batch(x: Tensor) -> None:
+    """Say that the first axis of ``x`` counts samples, so that they may be worked a few at a time.
+
+    Whatever gathers from such a tensor, or from one made of it, must keep to each sample's own.
+    """
+    x.buffer.samples = x.shape[0]
+
+
 def take(source: Tensor, index: Tensor, dtype: Any) -> Tensor:
-    """``source[index]`` as ``dtype``."""
+    """The batch ``source[index]``, as ``dtype``."""
+    mark_batch(index)
     rows = source.reshape((source.shape[0], math.prod(source.shape[1:])))
     taken = apply(_IDENTITY, gathered(rows, index), dtype=dtype)
     return taken.reshape((*index.shape, *source.shape[1:]))

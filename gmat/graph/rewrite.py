@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from gmat.formula.traced import trace
 from gmat.graph.instructions import HostCall, Instruction, Map, Operand, Product
@@ -16,12 +16,28 @@ def _overlap(some: Iterable[Tensor], others: Sequence[Tensor]) -> bool:
     return any(a.buffer is b.buffer and a.overlaps(b) for a in some for b in others)
 
 
+class Access(Protocol):
+    @property
+    def reads(self) -> list[Tensor]: ...
+    @property
+    def writes(self) -> list[Tensor]: ...
+
+
+def conflicts(later: Access, earlier: Access) -> list[Buffer]:
+    """The buffers in which one of the two writes what the other reads or writes."""
+    pairs = (later.reads + later.writes, earlier.writes), (later.writes, earlier.reads)
+    return [
+        a.buffer
+        for some, others in pairs
+        for b in others
+        for a in some
+        if a.buffer is b.buffer and a.overlaps(b)
+    ]
+
+
 def _must_follow(later: Instruction, earlier: Instruction) -> bool:
-    return (
-        (isinstance(later, HostCall) and isinstance(earlier, HostCall))
-        or _overlap(later.reads + later.writes, earlier.writes)
-        or _overlap(later.writes, earlier.reads)
-    )
+    are_host_calls = isinstance(later, HostCall) and isinstance(earlier, HostCall)
+    return are_host_calls or bool(conflicts(later, earlier))
 
 
 def _map_of(instruction: Map | Product) -> Map:

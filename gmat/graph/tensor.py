@@ -24,6 +24,7 @@ class Buffer:
     array: Array | None = None
     port: int | None = None
     stepped: bool = False  # a port with a row for each step of a run
+    samples: int = 0  # if it holds a batch: see ``ops.mark_batch``
 
     @property
     def is_scratch(self) -> bool:

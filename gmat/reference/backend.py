@@ -21,6 +21,10 @@ class Backend:
     def program(self, graph: Graph, workspace: Workspace) -> Program:
         return Program(self, graph, workspace)
 
+    def describe(self) -> dict[str, str]:
+        """What a user may want to know of the hardware, by name."""
+        return {}
+
     def empty(self, size: int, dtype: Any) -> Array:
         """A flat array that starts on a cache line."""
         nbytes = size * np.dtype(dtype).itemsize

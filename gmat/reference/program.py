@@ -78,10 +78,12 @@ class Program:
             self.backend.asarray(array) if port.stepped else array
             for port, array in zip(self.ports, arrays, strict=True)
         ]
-        self.run_stages(steps, moved)
-        for array, copy in zip(arrays, moved, strict=True):
-            if copy is not array and array.flags.writeable:
-                array[...] = self.backend.to_numpy(copy)
+        try:
+            self.run_stages(steps, moved)
+        finally:  # the steps before a host call that raised have their results too
+            for array, copy in zip(arrays, moved, strict=True):
+                if copy is not array and array.flags.writeable:
+                    array[...] = self.backend.to_numpy(copy)
 
     def run_stages(self, steps: int, arrays: Sequence[Array]) -> None:
         self._arrays = arrays

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 
 from gmat.cpu.kernels import lanewise, machine, vectors
 from gmat.cpu.layout import GROUP, PANEL
@@ -20,6 +21,7 @@ from gmat.graph.instructions import Kind
 from gmat.graph.signature import Signature, Slot
 from gmat.noise import SALT_STRIDE
 
+_ROWS_AHEAD = 6
 _REDUCTIONS = {"row_sum": ("add", "0.0"), "row_max": ("maximum", "-inf")}
 
 
@@ -69,10 +71,20 @@ class _Writer:
     def _pointer(self, slot: Slot) -> str:
         name = f"p{slot.word}"
         self.once.append(f"{name} = pointer(words[{slot.word}], numba.{slot.dtype})")
+        per_line = 64 // np.dtype(slot.dtype).itemsize
         if slot.kind == Kind.ELEMENT and self.finishes_product:
-            # The rows of a tile lie far apart, where the processor does not see them coming.
+            # The rows of a tile may lie far apart, where the processor does not see them coming.
+            ask = "prefetch_to_write" if slot in self.signature.outputs else "prefetch"
             ahead = f"(row + {GROUP}) * columns + first_column"
-            self.each_row += [f"prefetch({name}, {ahead} + {i})" for i in range(0, PANEL, 16)]
+            lines = [f"{ask}({name}, {ahead} + {i})" for i in range(0, PANEL, per_line)]
+            self.each_row += [f"if columns > {PANEL}:", *_indent(lines)]
+        if slot.kind == Kind.GATHERED:  # nor long rows from all over a data set
+            ahead = f"index{slot.word}[min(row + {_ROWS_AHEAD}, end_row - 1)] * columns"
+            loop = f"for i in range(first_column, min(end_column, {32 * per_line}), {per_line}):"
+            self.each_row += [
+                f"if columns > {2 * PANEL}:",
+                *_indent([loop, f"    prefetch({name}, {ahead} + i)"]),
+            ]
         return name
 
     def _reader(self, slot: Slot) -> Callable[[bool], str]:
@@ -112,10 +124,9 @@ class _Writer:
                 return lambda _: self._convert(code, "float32", real)
             case Kind.GATHERED:
                 self.once.append(f"index{w} = pointer(words[{w + 1}], numba.int32)")
-                self.each_row.append(f"start{w} = max(index{w}[row], 0) * columns")
-                self.each_row.append(f"lanes{w} = W if index{w}[row] >= 0 else 0")
+                self.each_row.append(f"start{w} = index{w}[row] * columns")
                 read = from_memory(p, f"start{w} + column")
-                return lambda whole: f"first_else(lanes{w}, {read(whole)}, constant(0.0, real, W))"
+                return lambda whole: f"{read(whole)} if start{w} >= 0 else constant(0.0, real, W)"
         return from_memory(p, "row * columns + column")
 
     def _steps(self, wanted: list[int], is_whole: bool) -> list[str]:

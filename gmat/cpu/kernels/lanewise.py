@@ -11,7 +11,6 @@ from gmat.cpu.kernels.machine import I32, call_llvm, primitive
 from gmat.cpu.kernels.vectors import (
     Vector,
     first_lanes,
-    lane_numbers,
     shuffle,
     sized,
     spread,
@@ -114,9 +113,11 @@ def constant(builder: Any, kind: Any, value: Any, dtype: Any, width: Any) -> Any
 
 
 def converter(source: str, target: str) -> Any:
-    """The primitive that turns a vector of one dtype into floats of another."""
+    """The primitive that turns a vector of one dtype into another, to or from floats."""
 
     def emit(builder: Any, kind: Any, x: Any) -> Any:
+        if not target.startswith("float"):
+            return (builder.fptoui if target.startswith("u") else builder.fptosi)(x, kind)
         if source.startswith("float"):
             return (builder.fpext if source < target else builder.fptrunc)(x, kind)
         return (builder.uitofp if source.startswith("u") else builder.sitofp)(x, kind)
@@ -128,13 +129,6 @@ def converter(source: str, target: str) -> Any:
 def first_else(builder: Any, kind: Any, count: Any, a: Any, b: Any) -> Any:
     """``count`` lanes of ``a``, and the rest of ``b``."""
     return builder.select(first_lanes(builder, count, kind.count), a, b)
-
-
-@primitive(lambda start, width: sized(types.uint32, width))
-def count_from(builder: Any, kind: Any, start: Any, _: Any) -> Any:
-    return builder.add(
-        spread(builder, builder.trunc(start, I32), kind.count), lane_numbers(kind.count)
-    )
 
 
 @primitive(lambda places, key: Vector(types.float32, places.width))

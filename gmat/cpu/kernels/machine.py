@@ -72,11 +72,18 @@ def advance(builder: Any, _: Any, p: Any, count: Any) -> Any:
     return builder.gep(p, [count])
 
 
-@primitive(lambda p, index: types.void)
-def prefetch(builder: Any, _: Any, p: Any, index: Any) -> None:
-    """Ask for a cache line, into level 2. Any address will do, even one that is not mapped."""
-    line = builder.bitcast(builder.gep(p, [index]), cgutils.voidptr_t)
-    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
+def _prefetcher(to_write: bool) -> Any:
+    def emit(builder: Any, _: Any, p: Any, index: Any) -> None:
+        line = builder.bitcast(builder.gep(p, [index]), cgutils.voidptr_t)
+        call_llvm(
+            builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(int(to_write)), I32(2), I32(1)
+        )
+
+    return primitive(lambda p, index: types.void)(emit)
+
+
+# Each asks for the cache line of p[index]. Any address will do, even one that is not mapped.
+prefetch, prefetch_to_write = _prefetcher(False), _prefetcher(True)
 
 
 @intrinsic

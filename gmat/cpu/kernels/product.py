@@ -6,6 +6,7 @@ from typing import Any
 from numba import float32, int32, int64
 
 from gmat.cpu import layout
+from gmat.cpu.kernels.left_factor import WHOLE, survey
 from gmat.cpu.kernels.machine import (
     Pointer,
     address_of,
@@ -13,10 +14,11 @@ from gmat.cpu.kernels.machine import (
     call_kernel,
     helper,
     pointer,
+    prefetch,
 )
-from gmat.cpu.kernels.packing import DENSE, list_sparse_rows, pack
+from gmat.cpu.kernels.packing import pack
 from gmat.cpu.kernels.vectors import add, broadcast, load, multiply_add, store, zeros
-from gmat.cpu.layout import CHUNK, GROUP, LANES, LEFT_STRIDE, PANEL, SPAN, TILE_ROWS
+from gmat.cpu.layout import CHUNK, GROUP, LANES, PANEL, SPAN, TILE_ROWS
 
 
 def _group_multiplier(width: int) -> Any:
@@ -25,23 +27,32 @@ def _group_multiplier(width: int) -> Any:
     strip = width if LANES == 16 else 16
 
     @helper
-    def dense_tile(
-        left: Pointer, panel: Pointer, stride: int, depth: int, sums: Pointer, out: Pointer
+    def multiply_tile(
+        row_starts: Pointer,
+        steps: tuple[Pointer, Pointer, int],
+        right: tuple[Pointer, int],
+        sums: Pointer,
+        out: Pointer,
     ) -> None:
+        offsets, places, count = steps
+        panel, stride = right
+        r0, r1 = pointer(row_starts[0], float32), pointer(row_starts[1], float32)
+        r2, r3 = pointer(row_starts[2], float32), pointer(row_starts[3], float32)
+        r4, r5 = pointer(row_starts[4], float32), pointer(row_starts[5], float32)
         for j in range(0, width, strip):
             s0 = s1 = s2 = s3 = s4 = s5 = zeros(strip)
             if address_of(sums):
                 s0, s1 = load(sums, j, strip), load(sums, j + PANEL, strip)
                 s2, s3 = load(sums, j + 2 * PANEL, strip), load(sums, j + 3 * PANEL, strip)
                 s4, s5 = load(sums, j + 4 * PANEL, strip), load(sums, j + 5 * PANEL, strip)
-            for k in range(depth):
-                w = load(panel, k * stride + j, strip)
-                s0 = multiply_add(broadcast(left, k, strip), w, s0)
-                s1 = multiply_add(broadcast(left, k + LEFT_STRIDE, strip), w, s1)
-                s2 = multiply_add(broadcast(left, k + 2 * LEFT_STRIDE, strip), w, s2)
-                s3 = multiply_add(broadcast(left, k + 3 * LEFT_STRIDE, strip), w, s3)
-                s4 = multiply_add(broadcast(left, k + 4 * LEFT_STRIDE, strip), w, s4)
-                s5 = multiply_add(broadcast(left, k + 5 * LEFT_STRIDE, strip), w, s5)
+            for i in range(count):
+                w, at = load(panel, places[i] * stride + j, strip), offsets[i]
+                s0 = multiply_add(broadcast(r0, at, strip), w, s0)
+                s1 = multiply_add(broadcast(r1, at, strip), w, s1)
+                s2 = multiply_add(broadcast(r2, at, strip), w, s2)
+                s3 = multiply_add(broadcast(r3, at, strip), w, s3)
+                s4 = multiply_add(broadcast(r4, at, strip), w, s4)
+                s5 = multiply_add(broadcast(r5, at, strip), w, s5)
             store(out, j, s0)
             store(out, j + PANEL, s1)
             store(out, j + 2 * PANEL, s2)
@@ -54,23 +65,46 @@ def _group_multiplier(width: int) -> Any:
 
     @helper
     def multiply_group(
-        rows: tuple[Pointer, Pointer, int],
-        lists: tuple[Pointer, Pointer, int],
+        scratch: int,
+        group: tuple[int, int, int],
         right: tuple[Pointer, int, int],
+        ahead: tuple[Pointer, int, int, int],
         sums: Pointer,
         out: Pointer,
     ) -> int:
         """``out = sums + rows @ panel``; null sums are zeros. Returns where the lists go on."""
-        left, counts, row_count = rows
-        values, places, at = lists
+        first, rows, at = group
         panel, stride, depth = right
+        counts = pointer(scratch + 4 * (layout.COUNTS_AT + first), int32)
+        values = pointer(scratch + 4 * layout.VALUES_AT, float32)
+        places = pointer(scratch + 4 * layout.PLACES_AT, int32)
         has_sums = address_of(sums) != 0
-        r = 0
-        while r < row_count:
-            if counts[r] == DENSE:
-                start = advance(sums, r * PANEL if has_sums else 0)
-                tile = advance(left, r * LEFT_STRIDE)
-                dense_tile(tile, panel, stride, depth, start, advance(out, r * PANEL))
+        coming, coming_stride, halves, per_row = ahead
+        asked, r = first * per_row, 0
+        while r < rows:
+            # The next panel is fetched a little at a time, under the arithmetic.
+            while asked < min((first + r + TILE_ROWS) * per_row, depth):
+                piece = (asked >> halves) * coming_stride + (asked & halves) * PANEL
+                for line in range(0, PANEL, 16):
+                    prefetch(coming, piece + line)
+                asked += 1
+            if counts[r] <= WHOLE:
+                offsets_at, places_at, count = layout.OFFSETS_AT, layout.COUNTING_AT, depth
+                if counts[r] < WHOLE:
+                    offsets_at, places_at = layout.VALUES_AT + at, layout.PLACES_AT + at
+                    count = WHOLE - 1 - counts[r]
+                    at += count
+                multiply_tile(
+                    pointer(scratch + 4 * layout.ROW_STARTS_AT + 8 * (first + r), int64),
+                    (
+                        pointer(scratch + 4 * offsets_at, int32),
+                        pointer(scratch + 4 * places_at, int32),
+                        count,
+                    ),
+                    (panel, stride),
+                    advance(sums, r * PANEL if has_sums else 0),
+                    advance(out, r * PANEL),
+                )
                 r += TILE_ROWS
                 continue
             even = load(sums, r * PANEL, width) if has_sums else zeros(width)
@@ -99,38 +133,37 @@ _multiply_16, _multiply_32, _multiply_64 = map(_group_multiplier, (16, 32, PANEL
 
 
 @helper
-def _multiply_panel(
-    words: Pointer, scratch: Pointer, place: tuple[int, int, int, int, int, int], sums: Pointer
-) -> None:
+def _multiply_panel(words: Pointer, scratch: int, place: tuple[int, ...], sums: Pointer) -> None:
     """Add one panel's products to ``sums``, or, at the last depth, finish them."""
-    row, rows, column, columns, k, depth = place
+    row, rows, column, columns, k, depth, next_column, next_k = place
     right = advance(words, layout.RIGHT)
     is_plain = not (right[layout.TRANSPOSED] or right[layout.STARTS])
-    source_stride = right[layout.STRIDE]
-    source = advance(pointer(right[layout.ADDRESS], float32), k * source_stride + column)
-    if is_plain and rows < TILE_ROWS and (columns in (16, 32, PANEL)):
-        panel, stride = source, source_stride  # too few rows to pay for packing
-    else:
-        panel, stride = advance(scratch, layout.PANEL_AT), PANEL
-        pack(panel, stride, right, (k, depth, column, columns), advance(scratch, layout.PATCHES_AT))
+    stride = right[layout.STRIDE]
+    panel = advance(pointer(right[layout.ADDRESS], float32), k * stride + column)
+    halves = right[layout.TRANSPOSED]  # a transposed panel's rows are up to two panels long
+    coming = next_column * stride + next_k if halves else next_k * stride + next_column
+    per_row = 0 if right[layout.STARTS] or rows < TILE_ROWS else (depth + rows - 1) // rows
+    ahead = advance(pointer(right[layout.ADDRESS], float32), coming), stride, halves, per_row
+    # Packing pays only for many rows, and for a panel that is not compact already.
+    is_whole = columns == PANEL or columns == 32 or columns == 16
+    if not (is_plain and is_whole and (rows < TILE_ROWS or stride <= PANEL)):
+        panel, stride = pointer(scratch + 4 * layout.PANEL_AT, float32), PANEL
+        spare = pointer(scratch + 4 * layout.PATCHES_AT, float32)
+        pack(panel, stride, right, (k, depth, column, columns), spare)
 
-    whole_numbers = pointer(address_of(scratch), int32)
-    values, places = advance(scratch, layout.VALUES_AT), advance(whole_numbers, layout.PLACES_AT)
     is_last = k + depth == words[layout.TOTAL_DEPTH]
-    tile = advance(scratch, layout.TILE_AT)
+    tile = pointer(scratch + 4 * layout.TILE_AT, float32)
     at = 0
     for g in range(0, rows, GROUP):
         count = min(GROUP, rows - g)
-        left = advance(scratch, layout.LEFT_AT + g * LEFT_STRIDE)
-        group = left, advance(whole_numbers, layout.COUNTS_AT + g), count
         start = advance(sums, g * PANEL) if k else pointer(0, float32)
         out = tile if is_last else advance(sums, g * PANEL)
         if columns > 32:
-            at = _multiply_64(group, (values, places, at), (panel, stride, depth), start, out)
+            at = _multiply_64(scratch, (g, count, at), (panel, stride, depth), ahead, start, out)
         elif columns > 16:
-            at = _multiply_32(group, (values, places, at), (panel, stride, depth), start, out)
+            at = _multiply_32(scratch, (g, count, at), (panel, stride, depth), ahead, start, out)
         else:
-            at = _multiply_16(group, (values, places, at), (panel, stride, depth), start, out)
+            at = _multiply_16(scratch, (g, count, at), (panel, stride, depth), ahead, start, out)
         if is_last:
             finish, its_words = words[layout.FINISH], words[layout.FINISH_WORDS]
             first, end = row + g, row + g + count
@@ -138,35 +171,28 @@ def _multiply_panel(
 
 
 def _product(
-    words_at: int, first_row: int, end_row: int, first_column: int, end_column: int, scratch_at: int
+    words_at: int, first_row: int, end_row: int, first_column: int, end_column: int, scratch: int
 ) -> None:
-    words, scratch = pointer(words_at, int64), pointer(scratch_at, float32)
-    whole_numbers = pointer(scratch_at, int32)
-    left, spare = advance(scratch, layout.LEFT_AT), advance(scratch, layout.PATCHES_AT)
-    lists = (
-        advance(whole_numbers, layout.COUNTS_AT),
-        advance(scratch, layout.VALUES_AT),
-        advance(whole_numbers, layout.PLACES_AT),
-    )
+    words = pointer(words_at, int64)
     total_depth = words[layout.TOTAL_DEPTH]
+    counting = pointer(scratch + 4 * layout.COUNTING_AT, int32)
+    for k in range(layout.DEPTH):
+        counting[k] = k
     for row in range(first_row, end_row, CHUNK):
         rows = min(CHUNK, end_row - row)
         for span in range(first_column, end_column, SPAN):
             k = 0
             while k == 0 or k < total_depth:  # a product of no depth is still finished
                 depth = min(words[layout.BLOCK_DEPTH], total_depth - k)
-                pack(
-                    left,
-                    int64(LEFT_STRIDE),
-                    advance(words, layout.LEFT),
-                    (row, rows, k, depth),
-                    spare,
-                )
                 most = depth * words[layout.SPARSE_PERCENT] // 100
-                list_sparse_rows(left, rows, depth, most, lists)
-                for column in range(span, min(span + SPAN, end_column), PANEL):
-                    place = row, rows, column, min(PANEL, end_column - column), k, depth
-                    sums = advance(scratch, layout.SUMS_AT + (column - span) * CHUNK)
+                survey(advance(words, layout.LEFT), scratch, (row, rows, k, depth), most)
+                end = min(span + SPAN, end_column)
+                for column in range(span, end, PANEL):
+                    following = (column + PANEL, k) if column + PANEL < end else (span, k + depth)
+                    place = (row, rows, column, min(PANEL, end - column), k, depth) + following
+                    sums = pointer(
+                        scratch + 4 * (layout.SUMS_AT + (column - span) * CHUNK), float32
+                    )
                     _multiply_panel(words, scratch, place, sums)
                 k += words[layout.BLOCK_DEPTH]
 

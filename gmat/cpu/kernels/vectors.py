@@ -107,20 +107,34 @@ def multiply_add(builder: Any, kind: Any, a: Any, b: Any, c: Any) -> Any:
     return call_llvm(builder, f"llvm.fmuladd.{suffix(kind)}", kind, a, b, c)
 
 
-@primitive(lambda values, places, vector, first_place: types.int64)
-def list_nonzeros(builder: Any, _: Any, values: Any, places: Any, vector: Any, first: Any) -> Any:
-    """Write the lanes that are not zero, and their places, and return how many there were.
+@primitive(lambda start, width: sized(types.int32, width))
+def count_from(builder: Any, kind: Any, start: Any, _: Any) -> Any:
+    return builder.add(
+        spread(builder, builder.trunc(start, I32), kind.count), lane_numbers(kind.count)
+    )
 
-    Up to a whole vector of each is written.
+
+@primitive(lambda a, b: a)
+def either(builder: Any, kind: Any, a: Any, b: Any) -> Any:
+    """A vector that is zero only where both are."""
+    bits = ir.VectorType(I32, kind.count)
+    return builder.bitcast(builder.or_(builder.bitcast(a, bits), builder.bitcast(b, bits)), kind)
+
+
+@primitive(lambda p, index, vector, test: types.int64)
+def store_where_nonzero(builder: Any, _: Any, p: Any, index: Any, vector: Any, test: Any) -> Any:
+    """Store, side by side, the lanes where ``test`` is not zero, and return how many there were.
+
+    Up to a whole vector is written.
     """
-    width = vector.type.count
-    mask = builder.fcmp_unordered("!=", vector, vector.type(None))  # a NaN counts
-    numbered = builder.add(lane_numbers(width), spread(builder, builder.trunc(first, I32), width))
-    for p, lanes in ((values, vector), (places, numbered)):
-        name = f"llvm.experimental.vector.compress.{suffix(lanes.type)}"
-        packed = call_llvm(builder, name, lanes.type, lanes, mask, lanes.type(ir.Undefined))
-        builder.store(packed, _at(builder, lanes.type, p, I64(0)), align=1)
-    return builder.zext(builder.ctpop(builder.bitcast(mask, ir.IntType(width))), I64)
+    kind, bits = vector.type, ir.VectorType(I32, test.type.count)
+    # By its bits, less the sign: a NaN counts, and so does what `either` makes of two numbers.
+    size = builder.and_(builder.bitcast(test, bits), bits([0x7FFFFFFF] * bits.count))
+    mask = builder.icmp_unsigned("!=", size, bits(None))
+    name = f"llvm.experimental.vector.compress.{suffix(kind)}"
+    packed = call_llvm(builder, name, kind, vector, mask, kind(ir.Undefined))
+    builder.store(packed, _at(builder, kind, p, index), align=1)
+    return builder.zext(builder.ctpop(builder.bitcast(mask, ir.IntType(kind.count))), I64)
 
 
 @primitive(lambda target, target_stride, source, sizes: types.void)
