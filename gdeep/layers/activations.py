@@ -81,8 +81,12 @@ class ReLU(_Elementwise):
         return gmat.maximum(x, 0)
 
     def forward(self, params: Any, x: Tensor, ctx: Context) -> tuple[Tensor, Any]:
-        y, _ = super().forward(params, x, ctx)
-        return y, y  # the slope at y is the slope at x, so x need never be stored
+        # The slope is 0 or 1, so a byte of it is kept in place of x.
+        slope = x.graph.scratch(x.shape, "uint8")
+        return ops.apply_many(lambda x: (self.function(x), x > 0), x, out=[None, slope])[0], slope
+
+    def backward(self, params: Any, saved: Any, dy: Tensor, ctx: Context) -> tuple[Tensor, Any]:
+        return ops.apply(lambda dy, slope: gmat.where(slope, dy, 0), dy, saved), ()
 
 
 @dataclass(frozen=True)

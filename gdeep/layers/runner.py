@@ -166,6 +166,7 @@ class Runner:
 
         def record_with_check(graph: Graph) -> None:
             x, checked = graph.argument(piece.shape, piece.dtype), graph.table((rows,), np.float32)
+            ops.mark_batch(x)
             if has_floats:
                 flat = x.reshape((rows, x.size // rows))
                 ops.apply(lambda x: row_sum(x * 0), flat, dtype=self.input_dtype, out=checked)

@@ -45,6 +45,7 @@ class Sequential:
         self._connect(Network(layers, self.input_shape, self.seed if arrays is None else None))
         self.weights = Weights(self.network, self.dtype, arrays)
         self.frozen: frozenset[int] = frozenset()
+        self.metadata: dict[str, Any] = {}  # plain data, which is saved with the model
 
     def _connect(self, network: Network) -> None:
         for node in walk(network.nodes):
@@ -143,6 +144,7 @@ class Sequential:
             case {
                 "layers": list(described),
                 "weights": list(),
+                "metadata": dict(),
                 "frozen": _,
                 "seed": _,
                 "dtype": _,
@@ -152,7 +154,9 @@ class Sequential:
                 rebuilt = [rebuild_layer(layer, layers) for layer in described]
                 model.__setstate__({**description, "layers": rebuilt})
                 return model
-        raise InputError("a model needs its layers, weights, frozen, seed, dtype and input_shape")
+        raise InputError(
+            "a model needs its layers, weights, metadata, frozen, seed, dtype and input_shape"
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -161,9 +165,11 @@ class Sequential:
             "seed": self.seed,
             "layers": self.layers,
             "frozen": sorted(self.frozen),
+            "metadata": self.metadata,
             "weights": self.get_weights(),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._build(*(state[key] for key in ("layers", "input_shape", "seed", "dtype", "weights")))
         self.freeze(state["frozen"])
+        self.metadata = state["metadata"]
