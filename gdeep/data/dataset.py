@@ -1,6 +1,6 @@
 """Inputs with their targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,15 +16,23 @@ from gmat.graph.tensor import Array
 class Dataset:
     """Rows ``x`` and their targets ``y``: arrays of equal length, which are not copied.
 
-    A memory map or an HDF5 dataset is read a few batches at a time.
+    A memory map or an HDF5 dataset is read a few batches at a time. Every rank passes the same
+    rows or, if ``sharded``, only its own. ``schema`` is plain data that says what the columns and
+    classes mean; ``fit`` gives it to the model, which then refuses data with another.
     """
 
     x: Array
     y: Array
+    sharded: bool = False
+    schema: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         checks.settle(self, x=checks.rows("x", self.x), y=checks.rows("y", self.y))
         checks.same_length(self.x, self.y)
+        if not isinstance(self.sharded, bool | np.bool_):
+            raise InputError(f"sharded must be True or False but is {self.sharded!r:.60}")
+        if not isinstance(self.schema, dict | None):
+            raise InputError(f"schema must be a dict of plain data but is {self.schema!r:.60}")
 
     def __len__(self) -> int:
         return len(self.x)
@@ -42,9 +50,8 @@ class Dataset:
         return self._subset(first), self._subset(rest)
 
     def _subset(self, index: NDArray[Any]) -> "Dataset":
-        return Dataset(
-            *(a[index] if is_in_memory(a) else _Rows(a, index) for a in (self.x, self.y))
-        )
+        x, y = (a[index] if is_in_memory(a) else _Rows(a, index) for a in (self.x, self.y))
+        return replace(self, x=x, y=y)
 
 
 def shuffled(count: int, seed: int, *more: int) -> NDArray[np.int64]:

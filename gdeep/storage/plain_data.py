@@ -74,3 +74,17 @@ def decode(value: Any) -> Any:
     if any(tag in value for tag in _TAGS):
         raise ValueError("an array, tuple or integer is malformed")
     return {key: decode(item) for key, item in value.items()}
+
+
+def difference(a: Any, b: Any, place: str) -> tuple[str, Any, Any] | None:
+    """Where two values first differ, and what each holds there. A list equals its tuple."""
+    pairs: list[tuple[Any, Any, Any]]
+    if isinstance(a, dict) and isinstance(b, dict):
+        pairs = [(key, a.get(key), b.get(key)) for key in {**a, **b}]
+    elif isinstance(a, list | tuple) and isinstance(b, list | tuple) and len(a) == len(b):
+        pairs = list(zip(range(len(a)), a, b, strict=True))
+    elif isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return None if np.array_equal(a, b) else (place, a, b)
+    else:
+        return None if a == b or (a != a and b != b) else (place, a, b)  # NaN equals NaN here
+    return next(filter(None, (difference(x, y, f"{place}[{key!r}]") for key, x, y in pairs)), None)

@@ -18,7 +18,7 @@ from gdeep.layers.losses import CrossEntropy, Loss
 from gdeep.layers.network import walk
 from gdeep.layers.runner import check_loss
 from gdeep.layers.sequential import Sequential
-from gdeep.training import evaluation
+from gdeep.training import evaluation, schemas
 from gdeep.training.callbacks import Callback, Record
 from gdeep.training.feeding import Feeder, Rows, share
 from gdeep.training.interrupts import Interrupts
@@ -118,6 +118,8 @@ class Trainer:
                 self._check_pieces()
                 feeder = self._feeder(data)
                 held_out = None if validation is None else self._feeder(validation, "validation")
+                schemas.check_validation(data, validation)
+            schemas.adopt(self.model, data)
             self.standardize(data)
             first = len(self.history)
             steps_per_epoch = -(-len(data) // self.batch_size)
@@ -236,6 +238,7 @@ class Trainer:
     def _feeder(self, data: Dataset, name: str = "data") -> Feeder:
         try:
             checks.some_rows(len(_instance(name, data, Dataset)))
+            schemas.check(self.model, data)
             return Feeder(data, self.model.runner, self.loss)
         except InputError as error:
             if name == "data":
