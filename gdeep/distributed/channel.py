@@ -9,7 +9,9 @@ import atexit
 import contextlib
 import functools
 import os
+import sys
 import time
+from array import array
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
@@ -17,6 +19,7 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
+from gdeep.distributed import calls
 from gdeep.distributed.ending import abort, abort_in_turn
 from gdeep.errors import GdeepError
 
@@ -24,6 +27,7 @@ _EAGER_SECONDS = 0.02  # poll without sleeping for this long: a step's waits are
 _LONGEST_NAP = 0.01
 _CHECK_SECONDS = 0.5  # between looks for a rank that has left
 _STILL_HERE = -1
+_JOINING = "its first collective call"
 _INTERRUPTED = 130  # the exit status after Ctrl-C
 
 _give_way: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
@@ -49,12 +53,8 @@ def _job_ranks(comm: MPI.Intracomm) -> list[int]:
     return comm.Get_group().Translate_ranks(None, MPI.COMM_WORLD.Get_group())
 
 
-def _report_departure(rank: int, turn: int) -> NoReturn:
-    abort_in_turn(
-        f"error: rank {rank} exited while rank {MPI.COMM_WORLD.rank} was waiting for it; every "
-        "rank must make the same collective calls (all methods of a Trainer are collective)\n",
-        turn,
-    )
+def _report_departure(rank: int, call: str, turn: int) -> NoReturn:
+    abort_in_turn(f"error: {calls.departure(rank, MPI.COMM_WORLD.rank, call)}\n", turn)
 
 
 def _notice(rank: int) -> str:
@@ -69,7 +69,7 @@ def _duplicate(comm: MPI.Intracomm) -> MPI.Intracomm:
     def check_neighbour() -> None:
         with contextlib.suppress(MPI.Exception):  # no such notice
             MPI.Lookup_name(_notice(neighbour))
-            _report_departure(neighbour, comm.rank)
+            _report_departure(neighbour, _JOINING, comm.rank)
 
     private, request = comm.Idup()
     _poll(request.Test, check_neighbour)
@@ -94,6 +94,14 @@ class Channel:
         self.comm = _duplicate(comm)
         self.rank, self.size = comm.rank, comm.size
         self._pid = os.getpid()
+        self.job_ranks = _job_ranks(comm)
+        self.calls: tuple[str, ...] = ()  # those under way, outermost first
+        self.waited = 0.0
+        self._doing: tuple[str, ...] = (_JOINING,)
+        self._header = array("q", [0] * 4)
+        self._compare_headers = functools.partial(
+            self.comm.Iallreduce, MPI.IN_PLACE, [self._header, MPI.INT64_T], MPI.MAX
+        )
         self._finished = 0
         self._pending: object = None  # the collective under way, which keeps its buffers alive
         self._cut_short = False
@@ -112,9 +120,31 @@ class Channel:
         self._pending = start
         request = start()
         if not request.Test():
+            began = time.perf_counter()
             _poll(request.Test, self._check_goodbyes, nap)
+            self.waited += time.perf_counter() - began
         self._pending = None
         self._finished += 1
+
+    def meet(self, what: str, number: int = 0) -> tuple[int, int]:
+        """Begin `what`, or end the job if a rank is at something else.
+
+        Everything that ranks do together begins with this one message, so it always matches.
+        Returns the least and the greatest of the ranks' `number`.
+        """
+        self._doing = (*self.calls, what)
+        mark, header = calls.call_fingerprint(self._doing), self._header
+        header[0], header[1], header[2], header[3] = mark, -mark, number, -number
+        self.wait(self._compare_headers)
+        if header[0] != -header[1]:
+            self._report_mismatch()
+        return -header[3], header[2]
+
+    def _report_mismatch(self) -> NoReturn:
+        mine, error = calls.name_call(self._doing), sys.exception()
+        with self.blocking() as comm:
+            everyone = comm.allgather(f"{mine}, after {error!r}," if error else mine)
+        abort_in_turn(f"error: {calls.mismatch(everyone, self.job_ranks)}\n", self.rank)
 
     def barrier(self) -> None:
         self.wait(self.comm.Ibarrier)
@@ -150,7 +180,7 @@ class Channel:
         left = (self._goodbyes != _STILL_HERE) & (self._goodbyes <= self._finished)
         if left.any():
             turn = int(np.count_nonzero(~left[: self.rank]))
-            _report_departure(_job_ranks(self.comm)[left.argmax()], turn)
+            _report_departure(self.job_ranks[left.argmax()], calls.name_call(self._doing), turn)
 
     def say_goodbye(self) -> None:
         self._goodbyes[self.rank] = self._finished

@@ -3,12 +3,15 @@
 import contextlib
 import pickle
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gdeep.distributed import calls
+from gdeep.distributed.waiting import Waiting, report
 from gdeep.errors import GdeepError, InputError
 
 if TYPE_CHECKING:
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from gdeep.distributed.transport import Transport
 
 T = TypeVar("T")
+_NOTHING = contextlib.nullcontext()
 _SUMMABLE = frozenset(map(np.dtype, (np.float32, np.float64, np.int64)))
 
 
@@ -66,7 +70,7 @@ class World:
             total = array.astype(np.int64, order="C")
         if total.ndim == 0 and not isinstance(value, np.ndarray | np.generic):
             # One rank's 0 must meet another's 0.5, and whole numbers must stay exact.
-            return sum(self.allgather(value))
+            return sum(self._gather("allreduce", value))
         self.allreduce_in_place(total)
         return total if isinstance(value, np.ndarray) else total[()]
 
@@ -84,14 +88,66 @@ class World:
         """Rank `root`'s object, which must be picklable, on every rank."""
         if not isinstance(root, int | np.integer) or not 0 <= root < self.size:
             raise InputError(f"broadcast needs a root from 0 to {self.size - 1} but got {root!r}")
-        return cast(T, self.allgather(obj if self.rank == root else None)[root])
+        mine = obj if self.rank == root else None
+        return cast(T, self._gather(f"broadcast from {root}", mine)[root])
 
     def allgather(self, obj: T) -> list[T]:
         """Every rank's object, which must be picklable, in rank order."""
+        return self._gather("allgather", obj)
+
+    def _gather(self, what: str, obj: T) -> list[T]:
         if not self._transport:
             return [obj]
-        payloads = self._transport.exchange(pickle.dumps(obj, pickle.HIGHEST_PROTOCOL))
+        payloads = self._transport.exchange(what, pickle.dumps(obj, pickle.HIGHEST_PROTOCOL))
         return [obj if rank == self.rank else pickle.loads(p) for rank, p in enumerate(payloads)]
+
+    def barrier(self) -> None:
+        """Return once every rank is here."""
+        if self._transport:
+            self._transport.channel.meet("barrier")
+
+    def call(
+        self, name: str, agree: Mapping[str, Any] | None = None
+    ) -> contextlib.AbstractContextManager[None]:
+        """A block that every rank must enter under the same `name`, or the job ends.
+
+        `agree` maps the names of things to small values that pickle and compare with `==`. If one
+        differs between ranks, all of them raise an `InputError` that shows it.
+        """
+        return self._call(self._transport, name, agree) if self._transport else _NOTHING
+
+    @contextlib.contextmanager
+    def _call(
+        self, transport: "Transport", name: str, agree: Mapping[str, Any] | None
+    ) -> Iterator[None]:
+        channel = transport.channel
+        least, most = channel.meet(name, calls.fingerprint(pickle.dumps(agree)) if agree else 0)
+        outer = channel.calls
+        channel.calls = (*outer, name)
+        try:
+            # Equal values may pickle differently, so only the values themselves can tell.
+            if least != most and (
+                message := calls.disagreement(name, self.allgather(agree or {}), channel.job_ranks)
+            ):
+                self._shared_error = InputError(message)
+                raise self._shared_error
+            yield
+        finally:
+            channel.calls = outer
+
+    def waiting(self) -> Waiting:
+        """A reading for `waiting_report`. Local to this rank."""
+        return Waiting(
+            time.perf_counter(), self._transport.channel.waited if self._transport else 0
+        )
+
+    def waiting_report(self, before: Waiting) -> str | None:
+        """A line on the share of the time since `before` that went to waiting; None if alone."""
+        if not self._transport:
+            return None
+        now = self.waiting()
+        spans = self.allgather(Waiting(now.elapsed - before.elapsed, now.waited - before.waited))
+        return report(spans, self._transport.channel.job_ranks)
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
@@ -109,9 +165,8 @@ class World:
             if error is self._shared_error:  # an inner block has told everyone already
                 raise
             mine = error
-        failures = np.array([mine is not None], np.int64)
-        self._transport.sum_in_place(failures)
-        if failures[0]:
+        _, has_failed = self._transport.channel.meet("together", mine is not None)
+        if has_failed:
             self._shared_error = self._agree_on(mine)
             if self._shared_error is mine:
                 raise mine

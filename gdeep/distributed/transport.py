@@ -22,7 +22,7 @@ class Transport:
     """Collective to create; get one with `Transport.of`."""
 
     def __init__(self, comm: MPI.Intracomm) -> None:
-        self._channel = Channel(comm)
+        self.channel = Channel(comm)
 
     @staticmethod
     def of(comm: MPI.Intracomm) -> "Transport":
@@ -34,7 +34,11 @@ class Transport:
         return transport
 
     def sum_in_place(self, flat: NDArray[Any]) -> None:
-        channel = self._channel
+        self.channel.meet(f"allreduce of {flat.size} {flat.dtype.name} numbers")
+        self._sum(flat)
+
+    def _sum(self, flat: NDArray[Any]) -> None:
+        channel = self.channel
         if flat.nbytes <= _SMALL_BYTES:
             channel.wait(partial(channel.comm.Iallreduce, MPI.IN_PLACE, flat))
         elif pays(flat.nbytes, channel.size) and self._window:
@@ -47,18 +51,19 @@ class Transport:
 
     @cached_property
     def _window(self) -> Window | None:
-        return Window.open(self._channel)
+        return Window.open(self.channel)
 
-    def exchange(self, payload: bytes) -> list[memoryview]:
+    def exchange(self, what: str, payload: bytes) -> list[memoryview]:
         """Every rank's bytes, in rank order."""
-        with self._channel.sequence():
+        with self.channel.sequence():
+            self.channel.meet(what)
             return self._exchange(payload)
 
     def _exchange(self, payload: bytes) -> list[memoryview]:
-        channel = self._channel
+        channel = self.channel
         lengths = np.zeros(channel.size, np.int64)
         lengths[channel.rank] = len(payload)
-        self.sum_in_place(lengths)
+        self._sum(lengths)
         joined = np.empty(lengths.sum(), np.uint8)
         parts = np.split(joined, lengths.cumsum()[:-1])
         parts[channel.rank][:] = np.frombuffer(payload, np.uint8)
