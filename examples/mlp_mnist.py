@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from pathlib import Path
 
 import gdeep
 
@@ -11,7 +12,10 @@ parser.add_argument("--batch-size", type=int, default=128, help="over all ranks 
 parser.add_argument("--hidden", type=int, nargs="+", default=[512, 512], help="each layer's units")
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--out", default="mnist.pkl", help="where the model is saved")
+parser.add_argument("--checkpoint", help="a file to save the run in; the same command resumes it")
 args = parser.parse_args()
+if args.checkpoint and Path(args.checkpoint).resolve() == Path(args.out).resolve():
+    parser.error("--checkpoint and --out must be different files")
 
 with gdeep.plain_errors():
     is_first = gdeep.world().rank == 0
@@ -36,7 +40,7 @@ with gdeep.plain_errors():
     peak = 0.15 * min(1, max(1, args.batch_size) / 128)  # small batches need small steps
     lr = gdeep.Warmup(gdeep.Cosine(peak, steps), steps // 10)
     trainer = gdeep.Trainer(model, gdeep.Momentum(lr), batch_size=args.batch_size, seed=args.seed)
-    trainer.fit(train, epochs=args.epochs, validation=test)
+    trainer.fit(train, epochs=args.epochs, validation=test, checkpoint=args.checkpoint)
 
     accuracy = trainer.evaluate(test).accuracy
     if is_first:

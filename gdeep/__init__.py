@@ -14,9 +14,11 @@ from gdeep.errors import (
     GdeepError,
     GradientError,
     InputError,
+    Interrupted,
     ModelFileError,
 )
 from gdeep.layers.activations import GELU, Activation, LogSoftmax, ReLU, Sigmoid, Softmax, Tanh
+from gdeep.layers.augmentation import Augment
 from gdeep.layers.base import Layer
 from gdeep.layers.basic import Dense, Dropout, Flatten, Rescale, Residual
 from gdeep.layers.convolution import AvgPool2D, Conv2D, GlobalAvgPool2D, MaxPool2D
@@ -25,6 +27,7 @@ from gdeep.layers.losses import BinaryCrossEntropy, CrossEntropy, MeanSquaredErr
 from gdeep.layers.normalization import BatchNorm, LayerNorm, Standardize
 from gdeep.layers.sequential import Sequential
 from gdeep.storage import check_writable, load, save
+from gdeep.training.batches import Batches as batches
 from gdeep.training.callbacks import EarlyStopping
 from gdeep.training.metrics import Evaluation
 from gdeep.training.optimizers import SGD, AdaGrad, Adam, AdamW, Momentum, RMSProp
@@ -39,6 +42,7 @@ __all__ = [
     "AdaGrad",
     "Adam",
     "AdamW",
+    "Augment",
     "AvgPool2D",
     "BackendError",
     "BatchNorm",
@@ -57,6 +61,7 @@ __all__ = [
     "GlobalAvgPool2D",
     "GradientError",
     "InputError",
+    "Interrupted",
     "Layer",
     "LayerNorm",
     "LogSoftmax",
@@ -78,6 +83,7 @@ __all__ = [
     "Warmup",
     "World",
     "__version__",
+    "batches",
     "check_gradients",
     "check_writable",
     "datasets",

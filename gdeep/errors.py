@@ -8,12 +8,17 @@ __all__ = [
     "GdeepError",
     "GradientError",
     "InputError",
+    "Interrupted",
     "ModelFileError",
 ]
 
 
 class DivergedError(GdeepError):
     """The loss stopped being finite. The model keeps the weights of the step before."""
+
+
+class Interrupted(GdeepError):
+    """SIGTERM or a time limit ended a fit between two steps. The same call goes on from there."""
 
 
 class ModelFileError(GdeepError):

@@ -1,6 +1,9 @@
 """Inputs with their targets."""
 
+import mmap
+import threading
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,11 @@ import gmat
 from gdeep import checks
 from gdeep.errors import InputError
 from gmat.graph.tensor import Array
+
+# A memory map's pages count as the process's own, so those of a large one are given back as it
+# is read, a stretch at a time. The system still caches them.
+_LARGE_MAP_BYTES = 256 << 20
+_STRETCH_BYTES = 32 << 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,9 +49,9 @@ class Dataset:
         return f"Dataset(x: {self.x.dtype} {self.x.shape}, y: {self.y.dtype} {self.y.shape})"
 
     def split(self, fraction: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
-        """A random ``fraction`` of the rows, and the rest."""
+        """A random ``fraction`` of the rows, or of this rank's shard, and the rest."""
         count = round(len(self) * checks.number("fraction", fraction, above=0, below=1))
-        if not 0 < count < len(self):
+        if not (self.sharded or 0 < count < len(self)):
             raise InputError(f"a fraction of {fraction} of {len(self)} rows leaves one part empty")
         order = shuffled(len(self), checks.seed(seed))
         first, rest = np.sort(order[:count]), np.sort(order[count:])
@@ -54,15 +62,35 @@ class Dataset:
         return replace(self, x=x, y=y)
 
 
-def shuffled(count: int, seed: int, *more: int) -> NDArray[np.int64]:
+class _Shuffler(threading.local):
+    """Making a generator takes longer than a small data set's shuffle, so each thread keeps one."""
+
+    @cached_property
+    def generator(self) -> "np.random.RandomState":
+        # The one whose stream NumPy has promised never to change.
+        return np.random.RandomState()
+
+
+_shuffler = _Shuffler()
+
+
+def shuffled(count: int, seed: int, *more: int) -> NDArray[Any]:
     """The numbers below ``count``, in an order that depends on the seeds alone."""
-    # RandomState is the generator whose stream NumPy has promised never to change.
-    return np.random.RandomState([*divmod(seed, 2**32), *more]).permutation(count)
+    # The order is the same in either type. One is quicker to shuffle, the other half the size.
+    dtype = np.intp if checks.whole("the number of rows", count, least=0) < 1 << 20 else np.int32
+    order = np.arange(count, dtype=dtype)
+    _shuffler.generator.seed([*divmod(seed, 2**32), *more])
+    _shuffler.generator.shuffle(order)
+    return order
 
 
 def is_in_memory(array: Array) -> bool:
     if isinstance(array, np.ndarray):
         return not isinstance(array, np.memmap)
+    return is_on_device(array)
+
+
+def is_on_device(array: Array) -> bool:
     return hasattr(array, "__cuda_array_interface__")
 
 
@@ -73,9 +101,38 @@ def read_rows(array: Array, index: NDArray[Any]) -> NDArray[Any]:
     if is_in_memory(array):
         return gmat.to_numpy(array[index])
     ascending, places = np.unique(index, return_inverse=True)
-    first, end = int(ascending[0]), int(ascending[-1]) + 1
-    rows = array[first:end] if end - first == len(ascending) else array[ascending]
-    return np.asarray(rows)[places]
+    if _large_map(array) is None:
+        return _read_ascending(array, ascending)[places]
+    stretches = ascending.astype(np.int64) * abs(array.strides[0]) // _STRETCH_BYTES
+    parts = np.split(ascending, np.flatnonzero(np.diff(stretches)) + 1)
+    return np.concatenate([_read_ascending(array, part) for part in parts])[places]
+
+
+def _read_ascending(array: Array, index: NDArray[Any]) -> NDArray[Any]:
+    first, end = int(index[0]), int(index[-1]) + 1
+    rows = array[first:end] if end - first == len(index) else array[index]
+    if (mapped := _large_map(array)) is None:
+        return np.asarray(rows)
+    rows = np.array(rows)
+    mapped.madvise(mmap.MADV_DONTNEED)
+    return rows
+
+
+def _large_map(array: Array) -> mmap.mmap | None:
+    # With mode "c", changes live in the pages alone.
+    if not isinstance(array, np.memmap) or array.mode == "c" or not hasattr(mmap, "MADV_DONTNEED"):
+        return None
+    base: Any = array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    return base if isinstance(base, mmap.mmap) and len(base) > _LARGE_MAP_BYTES else None
+
+
+def read_slice(array: Array, rows: slice) -> NDArray[Any]:
+    """``array[rows]`` in NumPy, with no copy if it is there already."""
+    if is_in_memory(array):
+        return gmat.to_numpy(array[rows])
+    return read_rows(array, np.arange(*rows.indices(len(array))))
 
 
 class _Rows:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,14 @@ def check_writable(path: FilePath) -> None:
     """Raise ``ModelFileError`` now if saving to ``path`` would fail later. Changes nothing."""
     with _draft_beside(path) as (draft, _):
         _write_through(draft, b"\0")  # An empty file would fit on a full disk.
+
+
+def remove_drafts(path: FilePath) -> None:
+    """Remove what writers of ``path`` left when they were killed. None may be writing it now."""
+    target = _target(path)
+    with suppress(OSError):
+        for draft in target.parent.glob(_draft_name(target, "*")):
+            draft.unlink()
 
 
 def write_atomically(path: FilePath, data: bytes | memoryview) -> None:
@@ -41,11 +50,19 @@ def _write_through(path: Path, data: bytes | memoryview) -> None:
         os.fsync(file.fileno())
 
 
+def _target(path: FilePath) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))  # Write through a symbolic link.
+
+
+def _draft_name(target: Path, mark: str) -> str:
+    return f".gdeep-{zlib.crc32(os.fsencode(target.name)):08x}-{mark}.tmp"
+
+
 @contextmanager
 def _draft_beside(path: FilePath) -> Iterator[tuple[Path, Path]]:
     """Yield a fresh name in the target's folder, and the target; remove the draft afterwards."""
-    target = Path(os.path.realpath(os.path.expanduser(path)))  # Write through a symbolic link.
-    draft = target.parent / f".gdeep-{os.urandom(8).hex()}.tmp"
+    target = _target(path)
+    draft = target.parent / _draft_name(target, os.urandom(8).hex())
     try:
         if obstacle := _obstacle(path, target):
             raise ModelFileError(f"cannot write {path}: {obstacle}")

@@ -9,10 +9,13 @@ from gdeep.errors import InputError
 
 Record = dict[str, float]
 # Called with the trainer and the epoch's record; ``True`` from any rank stops all of them.
-# If it has methods ``begin(trainer)`` and ``end(trainer)``, ``fit`` calls those too.
+# If it has methods ``begin(trainer)`` and ``end(trainer)``, ``fit`` calls those too. If it has
+# ``get_state()`` and ``set_state(state)``, a checkpoint holds that state, which is plain data.
 Callback = Callable[[Any, Record], Any]
 
 _LOWER_IS_BETTER = ("loss", "mse", "mae", "error")
+_SETTINGS = ("monitor", "patience", "min_delta", "mode", "restore_best")
+_STATE = ("best", "best_epoch", "_waited", "_weights", "_provenance")
 
 
 class EarlyStopping:
@@ -45,6 +48,7 @@ class EarlyStopping:
         self.best_epoch: int | None = None
         self._waited = 0
         self._weights: list[Any] | None = None
+        self._provenance: Any = None  # of those weights
 
     def __call__(self, trainer: Any, record: Record) -> bool:
         if self.monitor not in record:
@@ -56,6 +60,7 @@ class EarlyStopping:
         if (self.best - value if self.mode == "min" else value - self.best) > self.min_delta:
             self.best, self.best_epoch, self._waited = value, int(record["epoch"]), 0
             self._weights = trainer.model.get_weights() if self.restore_best else None
+            self._provenance = trainer.model.metadata.get("provenance")
             return False
         self._waited += 1
         return self._waited >= self.patience
@@ -63,3 +68,16 @@ class EarlyStopping:
     def end(self, trainer: Any) -> None:
         if self._weights is not None:
             trainer.model.set_weights(self._weights)
+            trainer.model.metadata["provenance"] = self._provenance
+
+    def get_state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _SETTINGS + _STATE}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        for name in _SETTINGS:
+            if state[name] != getattr(self, name):
+                raise InputError(
+                    f"the checkpoint's EarlyStopping has {name} {state[name]!r}, but here it is "
+                    f"{getattr(self, name)!r}; undo the change, or choose another checkpoint path"
+                )
+        vars(self).update({name: state[name] for name in _STATE})

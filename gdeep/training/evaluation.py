@@ -2,17 +2,24 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gdeep import checks
 from gdeep.data.dataset import Dataset, read_rows
+from gdeep.data.dealing import share
 from gdeep.distributed import World
+from gdeep.errors import InputError
 from gdeep.layers.inputs import require_finite, require_finite_output
 from gdeep.layers.losses import Loss
 from gdeep.layers.runner import Runner
-from gdeep.training.feeding import Feeder, share
+from gdeep.training import schemas
+from gdeep.training.feeding import Feeder
+from gdeep.training.learner import Learner
 from gdeep.training.metrics import Evaluation, Moments, Tally
 from gmat.graph import ops
 from gmat.graph.tensor import Graph
@@ -20,14 +27,46 @@ from gmat.graph.tensor import Graph
 _NUMBERS_AT_ONCE = 1 << 20  # in the arrays that NumPy works on
 
 
-def evaluate(feeder: Feeder, runner: Runner, loss: Loss, world: World) -> Evaluation:
-    with world.together():
-        mine = share(len(feeder), world.rank, world.size)
-        size = min(runner.rows_at_once(), feeder.rows_at_once)
-        most = min(feeder.rows_at_once, _NUMBERS_AT_ONCE // math.prod(runner.output_shape))
-        tallies = (_tally(feeder, i, runner, loss) for i in _pieces(mine, size, most))
-        tally = sum(tallies, Tally())
-    return Evaluation(sum(world.allgather(tally), Tally()))
+class Evaluator:
+    """Collective. The data is checked once, and can then be scored again and again."""
+
+    def __init__(self, learner: Learner, data: Dataset, name: str = "data") -> None:
+        self.data, self._learner, world = data, learner, learner.world
+        with world.together(), _naming(name):
+            schemas.check(learner.model, require_dataset(name, data))
+            self._feeder = learner.feeder(data) if len(data) else None
+        with _naming(name):
+            checks.some_rows(sum(world.allgather(len(data))) if data.sharded else len(data))
+
+    def evaluate(self) -> Evaluation:
+        world, runner, tally = self._learner.world, self._learner.model.runner, Tally()
+        with world.together():
+            if (feeder := self._feeder) is not None:
+                size = min(runner.rows_at_once(), feeder.rows_at_once)
+                most = min(feeder.rows_at_once, _NUMBERS_AT_ONCE // math.prod(runner.output_shape))
+                for index in _pieces(_mine(self.data, world), size, most):
+                    tally += _tally(feeder, index, runner, self._learner.recipe.loss)
+        return Evaluation(sum(world.allgather(tally), Tally()))
+
+
+def require_dataset(name: str, data: Any) -> Dataset:
+    if not isinstance(data, Dataset):
+        raise InputError(f"{name} must be a gdeep Dataset but is a {type(data).__name__}")
+    return data
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if name == "data":
+            raise
+        raise InputError(f"in the {name} data, {error}") from None
+
+
+def _mine(data: Dataset, world: World) -> range:
+    return range(len(data)) if data.sharded else share(len(data), world.rank, world.size)
 
 
 def _pieces(rows: range, size: int, most: int) -> Iterator[NDArray[np.int64]]:
@@ -64,17 +103,24 @@ def _tally(feeder: Feeder, index: NDArray[np.int64], runner: Runner, loss: Loss)
     return Tally(*sums, classes, Counter(dict(zip(pairs.tolist(), counts.tolist(), strict=True))))
 
 
-def input_statistics(data: Dataset, world: World) -> tuple[list[float], list[float]]:
-    """The mean and standard deviation along the last axis of ``x``; 1 where that is constant."""
-    with world.together():
-        mine, moments = share(len(data), world.rank, world.size), Moments()
-        size = max(1, _NUMBERS_AT_ONCE // math.prod(data.x.shape[1:]))
-        for (index,) in _pieces(mine, size, size):
-            x = read_rows(data.x, index)
-            require_finite(np.isfinite(x).reshape(len(x), -1).all(axis=1), "x", index)
-            moments += Moments.of(x.reshape(-1, x.shape[-1]))
-    total = sum(world.allgather(moments), Moments())
+def input_pieces(data: Dataset, world: World) -> Iterator[NDArray[Any]]:
+    """This rank's share of ``x``, checked."""
+    size = max(1, _NUMBERS_AT_ONCE // math.prod(data.x.shape[1:]))
+    for (index,) in _pieces(_mine(data, world), size, size):
+        x = read_rows(data.x, index)
+        require_finite(np.isfinite(x).reshape(len(x), -1).all(axis=1), "x", index)
+        yield x
+
+
+def standardize(learner: Learner, inputs: Callable[[], Iterable[NDArray[Any]]]) -> None:
+    """Fit a ``Standardize`` that needs it to all ranks' ``inputs()``, along their last axis."""
+    if not learner.model.needs_statistics:
+        return
+    with learner.world.together():
+        moments = sum((Moments.of(x.reshape(-1, x.shape[-1])) for x in inputs()), Moments())
+    total = sum(learner.world.allgather(moments), Moments())
+    checks.some_rows(total.count)
     deviation = np.sqrt(total.squares / total.count)
     # What differs only by rounding is constant too.
     is_constant = deviation <= 4 * np.finfo(np.float64).eps * abs(total.mean)
-    return total.mean.tolist(), np.where(is_constant, 1, deviation).tolist()
+    learner.model.set_statistics(total.mean.tolist(), np.where(is_constant, 1, deviation).tolist())

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gdeep import checks
 from gdeep.data.dataset import Dataset, is_in_memory, read_rows
 from gdeep.layers.inputs import checked_inputs, readable_dtype, require_finite
 from gdeep.layers.losses import Loss
@@ -40,9 +41,27 @@ class Rows(NamedTuple):
         return ops.take(x, index, input_dtype), ops.take(targets, index, targets.dtype)
 
 
-def share(count: int, rank: int, size: int) -> range:
-    """A rank's part of ``count`` rows."""
-    return range(count * rank // size, count * (rank + 1) // size)
+def one_batch(x: Any, y: Any, runner: Runner, loss: Loss, numbers: NDArray[Any] | None) -> Rows:
+    """All of ``x`` and ``y`` as one step. ``numbers`` are what an error should call the rows."""
+    x, y, backend = checked_inputs(x, runner.input_shape), checks.rows("y", y), runner.backend
+    checks.same_length(x, y)
+    places = np.arange(len(x), dtype=np.int32)
+    numbers = places if numbers is None else numbers
+    targets = _targets(backend.to_numpy(y[:]), runner, loss, numbers)
+    inputs = _inputs(x[:], runner, x.dtype.kind == "f", numbers)
+    return Rows(inputs, backend.asarray(targets), places[None])
+
+
+def _inputs(x: Array, runner: Runner, has_floats: bool, numbers: Any) -> Array:
+    ready = runner.backend.asarray(x, readable_dtype(x, runner.input_dtype))
+    if has_floats:
+        flat = ready.reshape(len(x), math.prod(x.shape[1:]))
+        require_finite(finite_rows(runner.backend, flat, runner.input_dtype), "x", numbers)
+    return ready
+
+
+def _targets(y: NDArray[Any], runner: Runner, loss: Loss, numbers: Any) -> NDArray[Any]:
+    return loss.targets(y, runner.output_shape, runner.weights.dtype, numbers)
 
 
 class Feeder:
@@ -56,7 +75,7 @@ class Feeder:
         self._staging: list[NDArray[Any]] = []
         everything = range(len(data))
         y = self._backend.to_numpy(data.y if is_in_memory(data.y) else data.y[:0])
-        targets = self._targets(y, everything)
+        targets = _targets(y, runner, loss, everything)
         if not is_in_memory(data.x):
             return
         # Converting all of a large array would double the memory that it takes.
@@ -84,7 +103,8 @@ class Feeder:
         if self._whole:
             return Rows(*self._whole, np.ascontiguousarray(index, np.int32))
         flat = index.ravel()
-        x, targets = read_rows(self._x, flat), self._targets(self.given_targets(flat), flat)
+        targets = _targets(self.given_targets(flat), self._runner, self._loss, flat)
+        x = read_rows(self._x, flat)
         if not self._staging or len(self._staging[0]) < len(flat):
             # Arrays of one length, so that one program serves however many rows are fetched.
             length = max(len(flat), min(self.rows_at_once, len(self)))
@@ -101,11 +121,4 @@ class Feeder:
         return read_rows(self._y, index)
 
     def _inputs(self, x: Array, numbers: Any) -> Array:
-        ready = self._backend.asarray(x, self._dtype)
-        if self._x.dtype.kind == "f":
-            flat = ready.reshape(len(x), math.prod(x.shape[1:]))
-            require_finite(finite_rows(self._backend, flat, self._runner.input_dtype), "x", numbers)
-        return ready
-
-    def _targets(self, y: NDArray[Any], numbers: Any) -> NDArray[Any]:
-        return self._loss.targets(y, self._runner.output_shape, self._runner.weights.dtype, numbers)
+        return _inputs(x, self._runner, self._x.dtype.kind == "f", numbers)

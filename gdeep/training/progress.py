@@ -67,12 +67,14 @@ class _Output:
 class Progress:
     """One bar for the whole fit, with loss, speed and time left, and a line for each epoch."""
 
-    def __init__(self, enabled: bool, epochs: int, steps_per_epoch: int) -> None:
+    def __init__(self, enabled: bool, epochs: int, steps_per_epoch: int, done: int = 0) -> None:
+        """`done` steps were taken before, by a run that this one resumes."""
         self._output = _Output() if enabled and sys.stderr else None
         self._epochs, self._steps_per_epoch = epochs, steps_per_epoch
         self._steps = epochs * steps_per_epoch
         self._start = self._logged = time.monotonic()
-        self._done = self._rows = 0
+        self._done = self._resumed = done
+        self._rows = 0
         self._first: tuple[float, int, int] | None = None  # time, steps and rows
         self._speed = 0.0
         self._width = self._output.width() if self._output else None
@@ -111,11 +113,20 @@ class Progress:
         if self._width:
             self._width = self._output.width()  # the window may have been resized
 
+    def say(self, text: str) -> None:
+        if self._output:
+            self._output.line(text)
+
+    def warn(self, text: str) -> None:
+        """This is shown even if the progress is not."""
+        if sys.stderr:
+            (self._output or _Output()).line(f"warning: {text}")
+
     def _origin(self) -> tuple[float, int, int]:
         """Where the pace is measured from: after the first steps, which may have compiled."""
         if self._first and self._rows > self._first[2]:
             return self._first
-        return self._start, 0, 0
+        return self._start, self._resumed, 0
 
     def _pace(self, now: float) -> list[str]:
         since, done_before, _ = self._origin()
