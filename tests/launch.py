@@ -1,31 +1,23 @@
-"""Run a script on real ranks, under MPICH or Open MPI."""
+"""Run a script on real ranks, under the `mpirun` on the path or the one that `MPIRUN` names."""
 
-import functools
 import os
-import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-# Open MPI's flags as variables, which MPICH ignores.
-_OPEN_MPI = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-}
+from benchmarks.scaling import launchers
+
+is_open_mpi = launchers.is_open_mpi
 
 
-def find_mpirun():
-    search = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    return shutil.which("mpirun", path=search) or pytest.skip("no mpirun")
-
-
-@functools.cache
-def is_open_mpi():
-    return "Open MPI" in subprocess.check_output([find_mpirun(), "--version"], text=True)
+def _python_on(ranks):
+    if not launchers.mpirun():
+        pytest.skip("no mpirun")
+    if isinstance(ranks, int):
+        return launchers.python_on_one_host(ranks)
+    if reason := launchers.why_no_hosts():
+        pytest.skip(f"cannot make two hosts of network namespaces: {reason}")
+    return launchers.python_on_two_hosts(ranks)
 
 
 def start(ranks, script_or_args, env=None, **popen):
@@ -35,11 +27,11 @@ def start(ranks, script_or_args, env=None, **popen):
         script_or_args = [script_or_args] if is_file else ["-c", script_or_args]
     elif isinstance(script_or_args, os.PathLike):
         script_or_args = [script_or_args]
-    command = [find_mpirun(), "-np", ranks, sys.executable, *script_or_args]
+    command = [*_python_on(ranks), *script_or_args]
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(
         [str(word) for word in command],
-        env={**os.environ, **_OPEN_MPI, **(env or {})},
+        env={**os.environ, **(env or {})},
         text=True,
         **{**streams, **popen},
     )
@@ -62,6 +54,7 @@ def finish(process, timeout=60):
 def mpirun(ranks, script_or_args, timeout=60, env=None, **popen):
     """Run Python on `ranks` ranks and return a `CompletedProcess` with text output.
 
+    A pair for `ranks` is the number on each of two hosts.
     `script_or_args` is a script's path, Python source, or a list of arguments for `python`.
     `env` adds to the environment; other keywords, such as `cwd`, go to `Popen`.
     """

@@ -1,6 +1,7 @@
 """`World`: the ranks that train together, and what they can do together."""
 
 import contextlib
+import os
 import pickle
 import sys
 import time
@@ -11,8 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gdeep.distributed import calls
+from gdeep.distributed.gradients import Gradients, PrivateGradients
+from gdeep.distributed.timeline import Timeline
 from gdeep.distributed.waiting import Waiting, report
 from gdeep.errors import GdeepError, InputError
+from gmat.backends import Backend
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -35,6 +39,7 @@ class World:
         self.rank, self.size = 0, 1
         self._transport: Transport | None = None
         self._shared_error: GdeepError | None = None
+        self._timeline: Timeline | None = None
         if comm is None:
             return
         mpi = sys.modules.get("mpi4py.MPI")
@@ -82,7 +87,8 @@ class World:
                 f"or int64 but got {_describe(array)}; use allreduce, which makes a copy"
             )
         if self._transport:
-            self._transport.sum_in_place(array.reshape(-1))
+            with self._span("allreduce"):
+                self._transport.sum_in_place(array.reshape(-1))
 
     def broadcast(self, obj: T, root: int = 0) -> T:
         """Rank `root`'s object, which must be picklable, on every rank."""
@@ -98,13 +104,19 @@ class World:
     def _gather(self, what: str, obj: T) -> list[T]:
         if not self._transport:
             return [obj]
-        payloads = self._transport.exchange(what, pickle.dumps(obj, pickle.HIGHEST_PROTOCOL))
+        with self._span(what):
+            payloads = self._transport.exchange(what, pickle.dumps(obj, pickle.HIGHEST_PROTOCOL))
         return [obj if rank == self.rank else pickle.loads(p) for rank, p in enumerate(payloads)]
 
     def barrier(self) -> None:
         """Return once every rank is here."""
         if self._transport:
-            self._transport.channel.meet("barrier")
+            self._meet("barrier")
+
+    def _meet(self, what: str, number: int = 0) -> tuple[int, int]:
+        assert self._transport
+        with self._span(what):
+            return self._transport.channel.meet(what, number)
 
     def call(
         self, name: str, agree: Mapping[str, Any] | None = None
@@ -114,14 +126,19 @@ class World:
         `agree` maps the names of things to small values that pickle and compare with `==`. If one
         differs between ranks, all of them raise an `InputError` that shows it.
         """
-        return self._call(self._transport, name, agree) if self._transport else _NOTHING
+        return (
+            self._call(self._transport, name, agree)
+            if self._transport
+            else self._span(name, "call")
+        )
 
     @contextlib.contextmanager
     def _call(
         self, transport: "Transport", name: str, agree: Mapping[str, Any] | None
     ) -> Iterator[None]:
         channel = transport.channel
-        least, most = channel.meet(name, calls.fingerprint(pickle.dumps(agree)) if agree else 0)
+        with self._span(f"wait for {name}"):
+            least, most = channel.meet(name, calls.fingerprint(pickle.dumps(agree)) if agree else 0)
         outer = channel.calls
         channel.calls = (*outer, name)
         try:
@@ -131,9 +148,55 @@ class World:
             ):
                 self._shared_error = InputError(message)
                 raise self._shared_error
-            yield
+            with self._span(name, "call"):
+                yield
         finally:
             channel.calls = outer
+
+    def gradients(self, backend: Backend, size: int, dtype: np.dtype[Any]) -> Gradients:
+        """Room for a step's gradients, wherever they are summed fastest."""
+        if not self._transport:
+            return PrivateGradients(backend.zeros(size, dtype), None)
+        # The ranks may have different backends.
+        is_on_device = any(self.allgather(backend.is_device_array(backend.empty(1, dtype))))
+        if is_on_device or not (site := self._transport.site(size * dtype.itemsize)):
+            return PrivateGradients(backend.zeros(size, dtype), self.allreduce_in_place)
+        from gdeep.distributed.buckets import BucketedGradients
+
+        return BucketedGradients(site, self._transport.channel, self._span, size, dtype)
+
+    @contextlib.contextmanager
+    def timeline(self, path: str | os.PathLike[str]) -> Iterator[None]:
+        """Record the block on every rank. If it ends well, rank 0 writes a file for Perfetto."""
+        with contextlib.ExitStack() as stack:
+            with self.together(), _writing(path):
+                if self._timeline:
+                    raise InputError("this World is recording a timeline already; open only one")
+                # Now, so that a bad path costs no training. An old file stays until the end.
+                file = None if self.rank else stack.enter_context(open(os.fspath(path), "a"))
+            self._timeline = timeline = Timeline()  # all ranks have just met, so the clocks agree
+            try:
+                yield
+            finally:
+                self._timeline = None
+            mine = timeline.events(
+                self._transport.channel.job_ranks[self.rank] if self._transport else 0
+            )
+            for rank in range(self.size):  # one at a time, to bound the memory
+                events = self.broadcast(mine, rank)
+                with self.together(), _writing(path):
+                    if file:
+                        if rank == 0:
+                            file.truncate(0)
+                        opening = ",\n" if rank else '{"traceEvents": [\n'
+                        print(
+                            opening, events, "]}" * (rank == self.size - 1), file=file, flush=True
+                        )
+
+    def _span(
+        self, name: str, category: str = "collective"
+    ) -> contextlib.AbstractContextManager[None]:
+        return self._timeline.span(name, category) if self._timeline else _NOTHING
 
     def waiting(self) -> Waiting:
         """A reading for `waiting_report`. Local to this rank."""
@@ -165,7 +228,7 @@ class World:
             if error is self._shared_error:  # an inner block has told everyone already
                 raise
             mine = error
-        _, has_failed = self._transport.channel.meet("together", mine is not None)
+        _, has_failed = self._meet("together", mine is not None)
         if has_failed:
             self._shared_error = self._agree_on(mine)
             if self._shared_error is mine:
@@ -179,6 +242,16 @@ class World:
         if mine is not None and reports.count((kind, message)) == self.size:
             return mine
         return kind(f"rank {rank}: {message}")
+
+
+@contextlib.contextmanager
+def _writing(path: object) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, TypeError) as error:
+        raise InputError(
+            f"cannot write the timeline to {path}: {error}; give another path"
+        ) from None
 
 
 def _own_class(error: GdeepError) -> type[GdeepError]:

@@ -1,8 +1,10 @@
 """Sharing a host's cores among its ranks."""
 
+import functools
 import os
 import socket
 from collections.abc import Sequence
+from typing import Any
 
 import gmat
 from gdeep.distributed import launcher
@@ -27,11 +29,27 @@ def fair_share(mine: frozenset[int], masks: Sequence[frozenset[int]], usable: in
     return max(1, int(share + 1e-9))
 
 
+@functools.cache
+def _blas_pools() -> list[tuple[Any, int]]:
+    """Each with the threads that it began with, which the user's own variables may have set."""
+    from threadpoolctl import ThreadpoolController
+
+    pools = ThreadpoolController().select(user_api="blas").lib_controllers
+    return [(pool, pool.num_threads) for pool in pools]
+
+
+def _take(rank: int, cores: int | None) -> None:
+    gmat.share_host(rank=rank, cores=cores)
+    # Users' own layers and float64 run on NumPy's BLAS, whose idle threads spin.
+    for pool, threads in _blas_pools():
+        pool.set_num_threads(min(threads, cores or threads))
+
+
 def share_by_launcher() -> None:
     """A first estimate that needs no collective: the other ranks are taken to be unpinned."""
     ranks = launcher.ranks_on_host()
     cores = max(1, gmat.usable_cores() // ranks) if ranks else None
-    gmat.share_host(rank=launcher.rank_on_host(), cores=cores)
+    _take(launcher.rank_on_host(), cores)
 
 
 def share_by_affinity(world: World) -> None:
@@ -40,4 +58,4 @@ def share_by_affinity(world: World) -> None:
     places = world.allgather((host, mine))
     neighbours = [rank for rank, (name, _) in enumerate(places) if name == host]
     cores = fair_share(mine, [places[rank][1] for rank in neighbours], gmat.usable_cores())
-    gmat.share_host(rank=neighbours.index(world.rank), cores=cores)
+    _take(neighbours.index(world.rank), cores)

@@ -7,6 +7,8 @@ import sys
 import time
 from typing import NoReturn
 
+from gdeep.distributed import watchdog
+
 _HEAD_START = 1.0  # seconds that rank 0 gets to report a failure that others may share
 _FORWARDING = 0.1  # seconds for the launcher to pass a message on before it kills the job
 
@@ -14,6 +16,11 @@ _FORWARDING = 0.1  # seconds for the launcher to pass a message on before it kil
 def silence_stderr() -> None:
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
+
+
+def say(message: str) -> None:
+    """In one write, so that the lines of different ranks do not mix."""
+    os.write(2, message.encode(errors="backslashreplace"))
 
 
 def abort(message: str, status: int = 1) -> NoReturn:
@@ -24,8 +31,8 @@ def abort(message: str, status: int = 1) -> NoReturn:
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(OSError, ValueError):
                 stream.flush()
-        # One write, so that the lines of different ranks do not mix.
-        os.write(2, message.encode(errors="backslashreplace"))
+        say(message)
+        watchdog.dismiss()
         time.sleep(_FORWARDING)
         silence_stderr()  # the library's own notice of the abort would only bury the cause
     finally:

@@ -11,10 +11,10 @@ import warnings
 from types import TracebackType
 from typing import TYPE_CHECKING
 
-from gdeep.distributed import cores, launcher
+from gdeep.distributed import cores, launcher, stalls, watchdog
 from gdeep.distributed.collectives import World
-from gdeep.distributed.ending import abort, abort_in_turn
-from gdeep.errors import GdeepError
+from gdeep.distributed.ending import abort_in_turn
+from gdeep.errors import GdeepError, InputError
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -86,7 +86,9 @@ def _start_mpi() -> "MPI.Intracomm":
     from mpi4py import MPI
 
     if not MPI.Is_initialized() and not launcher.is_foreign_to(MPI.Get_library_version()):
+        _start_watchdog()
         MPI.Init_thread()
+        watchdog.mpi_has_started()
         atexit.register(_finalize, os.getpid())
     launched = launcher.size()
     if not MPI.Is_initialized() or (MPI.COMM_WORLD.size == 1 and (launched or launcher.rank())):
@@ -97,10 +99,22 @@ def _start_mpi() -> "MPI.Intracomm":
         )
     from gdeep.distributed.channel import watch_exit
 
+    _start_watchdog()  # if the script started MPI itself
+    watchdog.mpi_has_started()
     watch_exit()
     _joined_pid = os.getpid()
     _abort_on_exception(MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size)
     return MPI.COMM_WORLD
+
+
+@functools.cache
+def _start_watchdog() -> None:
+    if os.name == "posix":
+        timeout = stalls.DEFAULT_TIMEOUT
+        with contextlib.suppress(InputError):  # `world` raises it, once MPI can end the job
+            timeout = stalls.timeout()
+        watchdog.start(launcher.rank(), stalls.notice(timeout), timeout, launcher.connection())
+        atexit.register(watchdog.dismiss)
 
 
 def _finalize(pid: int) -> None:
@@ -120,8 +134,6 @@ def _abort_on_exception(rank: int, size: int) -> None:
             return
         lines = traceback.format_exception(kind, error, trace)
         report = f"rank {rank} of {size} failed, which ends the job:\n{''.join(lines)}"
-        if isinstance(error, GdeepError):  # as a rule, all ranks have it
-            abort_in_turn(report, rank)
-        abort(report)
+        abort_in_turn(report, rank)  # often all ranks have it
 
     sys.excepthook = hook

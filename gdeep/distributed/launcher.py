@@ -108,9 +108,14 @@ def is_foreign_to(library: str) -> bool:
     return is_plain_mpich and "OMPI_COMM_WORLD_SIZE" in os.environ
 
 
+def connection() -> int | None:
+    """The descriptor of the line to MPICH's launcher."""
+    return _number("PMI_FD")
+
+
 def check_connection() -> None:
     """Refuse a closed line to MPICH's launcher, on which the library would crash."""
-    descriptor = _number("PMI_FD")
+    descriptor = connection()
     try:
         if descriptor is None or stat.S_ISSOCK(os.fstat(descriptor).st_mode):
             return

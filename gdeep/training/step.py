@@ -5,6 +5,7 @@ shares of ranks, and the pieces of a share, simply add up.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,7 +13,9 @@ from numpy.typing import NDArray
 
 import gmat
 from gdeep.distributed import World
+from gdeep.distributed.gradients import Gradients
 from gdeep.errors import InputError
+from gdeep.layers.activations import Activation
 from gdeep.layers.losses import Loss
 from gdeep.layers.network import Slot, walk
 from gdeep.layers.passes import Batch
@@ -51,6 +54,7 @@ class _Sums:
     grads: dict[Slot, Tensor]
     totals: list[Tensor]
     new_state: dict[Slot, Tensor]
+    all_grads: Tensor | None = None  # where they are stored: as one table, with 0 between them
 
 
 class Stepper:
@@ -64,11 +68,23 @@ class Stepper:
         # 0, or NaN from the first step whose loss was not finite. Nothing is committed after
         # that, so many steps can run before anyone looks.
         self._fault = backend.zeros(1, dtype)
-        # Where nothing stands between a gradient and its update, the two are fused instead.
         self._totals_at = -(-size // _NORM_COLUMNS) * _NORM_COLUMNS
-        is_stored = world.size > 1 or recipe.clip_norm or recipe.piece_size
-        self._flat = backend.zeros(self._totals_at + _TOTALS, dtype) if is_stored else None
-        self._frozen: frozenset[int] = frozenset()
+        # What the user wrote may have a finite value and no finite slope, as sqrt has at 0.
+        self._checks_gradients = runner.network.has_own_layers or any(
+            isinstance(node.layer, Activation) for node in walk(runner.network.nodes)
+        )
+        # Where nothing stands between a gradient and its update, the two are fused instead.
+        self._stores_gradients = bool(
+            world.size > 1 or recipe.clip_norm or recipe.piece_size or self._checks_gradients
+        )
+
+    @cached_property
+    def _gradients(self) -> Gradients:
+        """Collective, so it waits for the first ``run``."""
+        runner = self._runner
+        return self._world.gradients(
+            runner.backend, self._totals_at + _TOTALS, runner.weights.dtype
+        )
 
     def run(
         self,
@@ -83,10 +99,11 @@ class Stepper:
 
         ``batch`` is the global batch's number of rows, and where this rank's begin in it. Each step
         fills its row of ``totals``. From the first whose loss is not finite, none changes anything.
+        A gradient that is not finite counts as such a loss, if it is clipped or from a user's code.
         """
-        if frozen != self._frozen and self._flat is not None:
-            self._flat[...] = 0  # a frozen layer's last gradient must not count towards the norm
-        self._frozen = frozen
+        if self._stores_gradients:
+            # A frozen layer's last gradient must not count towards the norm.
+            self._gradients.prepare(frozen)
         batch_rows, first_row = batch
         keys = noise_keys(self.recipe.seed, np.arange(steps.start, steps.stop), first_row)
         self._fault[...] = 0
@@ -100,7 +117,7 @@ class Stepper:
 
             def record(graph: Graph) -> None:
                 sums = self._record_sums(graph, rows, batch_rows, frozen)
-                if self._flat is not None:
+                if self._stores_gradients:
                     for target, value in self._flat_pairs(graph, sums):
                         ops.assign(target, value)
                     sums = self._record_sync(graph, frozen, sums.new_state)
@@ -112,8 +129,7 @@ class Stepper:
     def _add_up_pieces(
         self, rows: Rows, key: NDArray[Any], batch_rows: int, frozen: frozenset[int]
     ) -> None:
-        assert self._flat is not None
-        self._flat[...] = 0
+        self._gradients.mine[...] = 0
         size = self.recipe.piece_size or 1
         for start in range(0, len(rows.places), size):
             piece = rows._replace(places=rows.places[None, start : start + size])
@@ -154,7 +170,7 @@ class Stepper:
 
     def _flat_pairs(self, graph: Graph, sums: _Sums) -> list[tuple[Tensor, Tensor]]:
         """Each of the sums, after its place in the flat buffer."""
-        flat = graph.stored(self._flat)
+        flat = graph.stored(self._gradients.mine)
         pairs = [(flat.part(slot.offset, slot.shape), grad) for slot, grad in sums.grads.items()]
         return pairs + [
             (flat.part(self._totals_at + i, (1,)), t) for i, t in enumerate(sums.totals)
@@ -163,18 +179,19 @@ class Stepper:
     def _record_sync(
         self, graph: Graph, frozen: frozenset[int], new_state: dict[Slot, Tensor]
     ) -> _Sums:
-        flat, nodes = graph.stored(self._flat), walk(self._runner.network.nodes)
+        nodes = walk(self._runner.network.nodes)
         slots = [
             slot for node in nodes if node.place[0] not in frozen for slot in node.params.slots
         ]
-        if self._world.size > 1:
-            start = slots[0].offset if slots else self._totals_at
-            travelling = flat.part(start, (flat.size - start,))
-            allreduce = self._world.allreduce_in_place
-            ops.host_call(graph, lambda _, writes: allreduce(writes[0]), [travelling], [travelling])
-        totals = [flat.part(self._totals_at + i, (1,)) for i in range(_TOTALS)]
+        first_row = (slots[0].offset if slots else self._totals_at) // _NORM_COLUMNS
+        start = first_row * _NORM_COLUMNS
+        edges = sorted({start, *(slot.offset for slot in slots[1:])})
+        flat = self._gradients.record_sum(graph, edges)
         return _Sums(
-            {slot: flat.part(slot.offset, slot.shape) for slot in slots}, totals, new_state
+            {slot: flat.part(slot.offset, slot.shape) for slot in slots},
+            [flat.part(self._totals_at + i, (1,)) for i in range(_TOTALS)],
+            new_state,
+            flat.part(start, (self._totals_at // _NORM_COLUMNS - first_row, _NORM_COLUMNS)),
         )
 
     def _record_update(self, graph: Graph, sums: _Sums, factor_count: int) -> None:
@@ -190,7 +207,9 @@ class Stepper:
             # can begin before the last `backward` has returned.
             ops.host_call(graph, lambda *_: None, [fault], [fault])
         if self.recipe.clip_norm:
-            scale, loss = self._record_clipping(graph, scale, loss, self.recipe.clip_norm)
+            scale, loss = _record_clipping(sums, scale, self.recipe.clip_norm)
+        elif self._checks_gradients:
+            loss = _record_check(sums)
         ops.apply_many(
             lambda loss, fault: (fault + loss * 0, fault + loss),
             loss,
@@ -215,18 +234,23 @@ class Stepper:
                 lambda a, b, fault: gmat.where(fault == 0, a, b), new, old, fault.part(0), out=old
             )
 
-    def _record_clipping(
-        self, graph: Graph, scale: Tensor, loss: Tensor, limit: float
-    ) -> list[Tensor]:
-        """The scale that keeps the norm within ``limit``, and a loss that is NaN if none can."""
-        shape = self._totals_at // _NORM_COLUMNS, _NORM_COLUMNS
-        grads = graph.stored(self._flat).part(0, shape)
-        squares = ops.apply(lambda g, scale: row_sum((g * scale) ** 2), grads, scale.part(0))
 
-        def clipped(square: Any, scale: Any, loss: Any) -> tuple[Any, Any]:
-            return scale * gmat.minimum(limit / (gmat.sqrt(square) + 1e-6), 1), loss + square * 0
+def _record_clipping(sums: _Sums, scale: Tensor, limit: float) -> list[Tensor]:
+    """The scale that keeps the norm within ``limit``, and a loss that is NaN if none can."""
+    assert sums.all_grads is not None
+    squares = ops.apply(lambda g, scale: row_sum((g * scale) ** 2), sums.all_grads, scale.part(0))
 
-        return ops.apply_many(clipped, ops.column_sums(squares), scale, loss)
+    def clipped(square: Any, scale: Any, loss: Any) -> tuple[Any, Any]:
+        return scale * gmat.minimum(limit / (gmat.sqrt(square) + 1e-6), 1), loss + square * 0
+
+    return ops.apply_many(clipped, ops.column_sums(squares), scale, sums.totals[LOSS])
+
+
+def _record_check(sums: _Sums) -> Tensor:
+    """The loss, or NaN if a gradient is not finite."""
+    assert sums.all_grads is not None
+    zeros = ops.apply(lambda g: row_sum(g * 0), sums.all_grads)
+    return ops.apply(lambda loss, zero: loss + zero, sums.totals[LOSS], ops.column_sums(zeros))
 
 
 def _refuse_in_pieces(_: Any) -> NoReturn:

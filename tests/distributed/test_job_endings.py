@@ -1,6 +1,7 @@
 """However a rank ends, the job ends: with the cause if something went wrong, else with 0."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -60,6 +61,8 @@ def test_a_rank_that_leaves_early_is_named(script):
 def test_a_killed_rank_ends_the_job():
     job = run("w = world()\nif rank == 1: os.kill(os.getpid(), 9)\nw.allreduce(1)")
     assert job.returncode != 0
+    assert re.findall(r"rank (\d)", job.stderr) == ["1"]
+    assert "signal 9" in job.stdout + job.stderr
 
 
 def test_a_slow_rank_and_rank_0_working_alone_are_no_fault():

@@ -37,7 +37,7 @@ for step in range(100):
 digests = set(w.allgather(digest.hexdigest()))
 assert len(digests) == 1
 if w.rank == 0:
-    print(*digests, "window" if w._transport._window else "plain")
+    print(*digests, "window" if w._transport._ring else "plain")
 """
 
 

@@ -1,0 +1,1 @@
+"""How training scales with ranks and hosts: `python -m benchmarks.scaling`."""
