@@ -1,6 +1,7 @@
 """Work on whole arrays, done at once: each function records a small program and replays it."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -31,7 +32,8 @@ def to_numpy(array: Array) -> NDArray[Any]:
     return active().to_numpy(array)
 
 
-def _as_floats(caller: str, *values: Any) -> tuple[list[Array], np.dtype[Any]]:
+def _real_arrays(caller: str, *values: Any) -> tuple[list[Array], np.dtype[Any]]:
+    """The values as arrays, wherever they lie, and the float type to work on them in."""
     backend = active()
     try:
         arrays = [v if backend.is_device_array(v) else np.asarray(v) for v in values]
@@ -42,9 +44,13 @@ def _as_floats(caller: str, *values: Any) -> tuple[list[Array], np.dtype[Any]]:
             raise InputError(f"{caller} needs real numbers but got {array.dtype}")
     # As in NumPy, a Python number takes the type of the arrays beside it.
     typed = [a.dtype for a, v in zip(arrays, values, strict=True) if type(v) not in (int, float)]
-    is_single = typed and np.result_type(np.float32, *typed) == np.float32
-    dtype = np.dtype(np.float32 if is_single else np.float64)
-    return [backend.asarray(array, dtype) for array in arrays], dtype
+    return arrays, _float_type(*typed)
+
+
+@functools.cache
+def _float_type(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
+    is_single = dtypes and np.result_type(np.float32, *dtypes) == np.float32
+    return np.dtype(np.float32 if is_single else np.float64)
 
 
 def dot(a: Any, b: Any) -> Array:
@@ -53,33 +59,25 @@ def dot(a: Any, b: Any) -> Array:
     The result is float32 if that holds both factors, else float64. A zero in ``a`` may be skipped,
     so it need not turn an infinity or a NaN in ``b`` into a NaN.
     """
+    backend = active()
+    (a, b), dtype = _real_arrays("gmat.dot", a, b)
+    if not (1 <= a.ndim <= 2 and 1 <= b.ndim <= 2 and a.shape[-1] == b.shape[0]):
+        raise InputError(f"gmat.dot needs shapes (m, k) and (k, n) but got {a.shape} and {b.shape}")
     # A transposed view is read in place.
-    flipped = tuple(
-        getattr(m, "ndim", 0) == 2
-        and hasattr(m, "flags")
-        and not m.flags.c_contiguous
-        and m.flags.f_contiguous
-        for m in (a, b)
-    )
-    stored, dtype = _as_floats("gmat.dot", a.T if flipped[0] else a, b.T if flipped[1] else b)
-    left, right = (m.shape[::-1] if f else m.shape for m, f in zip(stored, flipped, strict=True))
-    if not (1 <= len(left) <= 2 and 1 <= len(right) <= 2 and left[-1] == right[0]):
-        raise InputError(f"gmat.dot needs shapes (m, k) and (k, n) but got {left} and {right}")
-    shapes = (1, *left)[-2:], (*right, 1)[:2]
+    flips = [m.flags.f_contiguous and not m.flags.c_contiguous for m in (a, b)]
+    stored = [backend.asarray(m.T if f else m, dtype) for m, f in zip((a, b), flips, strict=True)]
+    if a.ndim + b.ndim < 4 or not backend.beats_matmul(len(a), len(b), b.shape[1], dtype):
+        return backend.xp.matmul(*(m.T if f else m for m, f in zip(stored, flips, strict=True)))
 
     def record(graph: Graph) -> None:
-        factors = (
-            ops.transposed(graph.argument(shape[::-1], dtype))
-            if f
-            else graph.argument(shape, dtype)
-            for shape, f in zip(shapes, flipped, strict=True)
+        factors = [graph.argument(m.shape, dtype) for m in stored]
+        product = ops.matmul(
+            *(ops.transposed(m) if f else m for m, f in zip(factors, flips, strict=True))
         )
-        product = ops.matmul(*factors)
         ops.assign(graph.argument(product.shape, dtype), product)
 
-    backend = active()
-    result = backend.empty(shapes[0][0] * shapes[1][1], dtype).reshape(left[:-1] + right[1:])
-    _programs(backend).get(("dot", shapes, flipped, dtype), record).run(1, *stored, result)
+    result = backend.empty(len(a) * b.shape[1], dtype).reshape(len(a), b.shape[1])
+    _programs(backend).get(("dot", a.shape, b.shape, dtype, *flips), record).run(1, *stored, result)
     return result
 
 
@@ -94,7 +92,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def fused(*values: Any) -> Any:
         formula: Formula = formulas(len(values))
-        arrays, dtype = _as_floats("a kernel", *values)
+        arrays, dtype = _real_arrays("a kernel", *values)
         backend = active()
         try:
             shape = np.broadcast_shapes(*(array.shape for array in arrays))
@@ -102,9 +100,9 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
             raise InputError(f"a kernel's arrays must broadcast together: {error}") from None
         arrays = [
             a if a.shape in ((), shape) else backend.asarray(backend.xp.broadcast_to(a, shape))
-            for a in arrays
+            for a in (backend.asarray(array, dtype) for array in arrays)
         ]
-        size = int(np.prod(shape))
+        size = math.prod(shape)
         flat = tuple((size,) if array.shape else () for array in arrays)
 
         def record(graph: Graph) -> None:

@@ -32,10 +32,11 @@ PATCHES_AT = PLACES_AT + CHUNK * DEPTH + _GAP
 SUMS_AT = PATCHES_AT + DEPTH * PANEL + _GAP
 SCRATCH_SIZE = SUMS_AT + CHUNK * SPAN
 
-# The words of a matrix, and of a product.
+# The words of a matrix, and of a product. Those end with the number of arrays that its finishing
+# map writes, and each one's address and item size.
 ADDRESS, STARTS, STRIDE, RUN, RUN_STRIDE, TRANSPOSED = range(6)
 LEFT, RIGHT = 0, 6
-TOTAL_DEPTH, BLOCK_DEPTH, SPARSE_PERCENT, FINISH, FINISH_WORDS = range(12, 17)
+TOTAL_DEPTH, BLOCK_DEPTH, SPARSE_PERCENT, FINISH, FINISH_WORDS, FINISH_ARRAYS = range(12, 18)
 
 # The words of a plan. A phase is its number of parts, then the address where each part's tasks
 # begin, then where the last one's end. A task is a kernel's address and its first five arguments.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from gmat.cpu.layout import PANEL, TILE_ROWS
-from gmat.graph.instructions import Map, Product
+from gmat.graph.instructions import Map, Product, grid_of
 from gmat.graph.tensor import Buffer
 
 # Costs are rough counts of cycles. Less than this is not worth handing to another thread.
@@ -41,12 +41,8 @@ def _block(instruction: Map | Product, rows: tuple[int, int], columns: tuple[int
 
 
 def whole_block(instruction: Map | Product) -> Block:
-    grid = instruction.finish if isinstance(instruction, Product) else instruction
+    grid = grid_of(instruction)
     return _block(instruction, (0, grid.rows), (0, grid.columns))
-
-
-def cost(instruction: Map | Product) -> float:
-    return whole_block(instruction).cost
 
 
 def _cuts(size: int, unit: int, pieces: int) -> list[tuple[int, int]]:

@@ -1,6 +1,6 @@
 """Phases of blocks as tables of bound kernel calls, which ``kernels.team`` replays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -16,12 +16,20 @@ from gmat.reference.program import Program
 
 def _sparse_percent(columns: int) -> int:
     """Up to what share of non-zeros a row's own list beats the tile; negative for never."""
-    return 55 if columns > 32 else -100
+    if columns <= 32:
+        return -100
+    return 30 if columns <= layout.PANEL else 45 if columns <= 2 * layout.PANEL else 55
 
 
 def _matrix_words(matrix: Matrix) -> list[Word]:
     tensor, starts = matrix.tensor or 0, matrix.starts or 0
     return [tensor, starts, matrix.columns, matrix.run, matrix.run_stride, matrix.transposed]
+
+
+def _finish_arrays(finish: Map, private: Collection[Buffer]) -> list[Word]:
+    """The arrays that are worth asking for ahead: a strand's own are in the cache already."""
+    arrays = [tensor for tensor in finish.writes if tensor.buffer not in private]
+    return [len(arrays), *(word for tensor in arrays for word in (tensor, tensor.dtype.itemsize))]
 
 
 class _Tables:
@@ -51,6 +59,7 @@ class _Tables:
             max(1, -(-instruction.depth // (16 * blocks))) * 16,
             _sparse_percent(instruction.finish.columns),
             *self.bind(instruction.finish, shifts),
+            *_finish_arrays(instruction.finish, shifts),
         ]
         return kernel_address("product"), self.write(words, shifts)
 

@@ -78,7 +78,8 @@ def trace(function: Callable[..., Any], inputs: int) -> Formula:
         if waiting := [a for a in node.arguments if id(a) not in number]:
             pending += waiting[::-1]
             continue
-        step = (node.op, *([number[id(a)] for a in node.arguments] or [node.value]))
+        arguments: list[Any] = [number[id(a)] for a in node.arguments]
+        step = (node.op, *(arguments or [node.value]))
         number[id(pending.pop())] = steps.setdefault(step, len(steps))
     return Formula(tuple(steps), tuple(number[id(output)] for output in outputs))
 

@@ -54,7 +54,7 @@ def _resample(x: Tensor, ys: Places, xs: Places) -> Tensor:
 
 def _patches(x: Tensor, size: Pair, stride: Pair, output: Pair) -> Matrix:
     _, _, width, channels = x.shape
-    starts = _table(x, *(np.arange(n) * s for n, s in zip(output, stride, strict=True)), channels)
+    starts = _table(x, np.arange(output[0]) * stride[0], np.arange(output[1]) * stride[1], channels)
     run = size[1] * channels
     return Matrix(x, starts.size, size[0] * run, False, starts, run, width * channels, channels)
 

@@ -136,3 +136,8 @@ class HostCall:
 
 
 Instruction = Map | Product | HostCall
+
+
+def grid_of(instruction: Map | Product) -> Map:
+    """The map that writes an instruction's results."""
+    return instruction.finish if isinstance(instruction, Product) else instruction

@@ -59,8 +59,8 @@ def apply_many(
 
     An argument has the full shape, or is a scalar, or has one number for each place along the
     last axis, or has 1 as its last axis. Where the function uses ``row_sum`` or ``row_max``, a
-    result that is the same all along the last axis has 1 there. The arithmetic is in ``dtype``, by default that of
-    the first argument. Result i goes to ``out[i]``, if there is one.
+    result that is the same all along the last axis has 1 there. The arithmetic is in ``dtype``, by
+    default that of the first argument. Result i goes to ``out[i]``, if there is one.
     """
     formula = trace(function, len(arguments))
     shape = np.broadcast_shapes(*(argument.shape for argument in arguments))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from gmat.formula.traced import trace
-from gmat.graph.instructions import HostCall, Instruction, Map, Operand, Product
+from gmat.graph.instructions import HostCall, Instruction, Map, Operand, Product, grid_of
 from gmat.graph.tensor import Buffer, Tensor
 
 # Past this a fused kernel runs out of registers and takes long to compile.
@@ -40,10 +40,6 @@ def _must_follow(later: Instruction, earlier: Instruction) -> bool:
     return are_host_calls or bool(conflicts(later, earlier))
 
 
-def _map_of(instruction: Map | Product) -> Map:
-    return instruction.finish if isinstance(instruction, Product) else instruction
-
-
 def _with_map(instruction: Map | Product, new: Map) -> Map | Product:
     return replace(instruction, finish=new) if isinstance(instruction, Product) else new
 
@@ -61,7 +57,7 @@ def prune(instructions: Sequence[Instruction]) -> list[Instruction]:
             ]
             if not wanted:
                 continue
-            instruction = _with_map(instruction, _keep_outputs(_map_of(instruction), wanted))
+            instruction = _with_map(instruction, _keep_outputs(grid_of(instruction), wanted))
         read.update(tensor.buffer for tensor in instruction.reads)
         kept.append(instruction)
     return kept[::-1]
@@ -115,7 +111,7 @@ def _as_one_row(flat: Map) -> Map:
 
 
 def _merge(maker: Map | Product, second: Map) -> Map | Product | None:
-    first = _map_of(maker)
+    first = grid_of(maker)
     grid = second if first.is_flat else first
     fits = (
         first.dtype == second.dtype

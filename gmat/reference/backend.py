@@ -25,6 +25,10 @@ class Backend:
         """What a user may want to know of the hardware, by name."""
         return {}
 
+    def beats_matmul(self, rows: int, depth: int, columns: int, dtype: np.dtype[Any]) -> bool:
+        """Whether a product with nothing fused into it is faster as a program than by ``xp``."""
+        return False
+
     def empty(self, size: int, dtype: Any) -> Array:
         """A flat array that starts on a cache line."""
         nbytes = size * np.dtype(dtype).itemsize

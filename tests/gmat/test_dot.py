@@ -12,6 +12,12 @@ from gmat.graph.cache import ProgramCache
 SIZES = [1, 2, 5, 6, 7, 15, 16, 17, 31, 32, 33, 63, 64, 65, 97, 128, 129, 191, 193, 257, 513, 600]
 
 
+@pytest.fixture(autouse=True, params=["kernels", "default"])
+def _with_and_without_the_library(request, monkeypatch):
+    if request.param == "kernels":
+        monkeypatch.setattr(type(backends.active()), "beats_matmul", lambda *_: True)
+
+
 def assert_product(result, a, b):
     a, b = a.astype(np.float64), b.astype(np.float64)
     result = gmat.to_numpy(result)

@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from gmat.cpu.kernels import lanewise, machine, vectors
-from gmat.cpu.layout import GROUP, PANEL
+from gmat.cpu.layout import PANEL
 from gmat.cpu.target import VECTOR_BYTES
 from gmat.formula import series
 from gmat.formula.traced import Formula, trace
@@ -44,7 +44,6 @@ class _Writer:
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
         self.formula = _as_arithmetic(signature)
-        self.finishes_product = any(slot.kind == Kind.PRODUCT for slot in signature.operands)
         self.names: dict[str, Any] = {
             **vars(machine),
             **vars(vectors),
@@ -72,13 +71,7 @@ class _Writer:
         name = f"p{slot.word}"
         self.once.append(f"{name} = pointer(words[{slot.word}], numba.{slot.dtype})")
         per_line = 64 // np.dtype(slot.dtype).itemsize
-        if slot.kind == Kind.ELEMENT and self.finishes_product:
-            # The rows of a tile may lie far apart, where the processor does not see them coming.
-            ask = "prefetch_to_write" if slot in self.signature.outputs else "prefetch"
-            ahead = f"(row + {GROUP}) * columns + first_column"
-            lines = [f"{ask}({name}, {ahead} + {i})" for i in range(0, PANEL, per_line)]
-            self.each_row += [f"if columns > {PANEL}:", *_indent(lines)]
-        if slot.kind == Kind.GATHERED:  # nor long rows from all over a data set
+        if slot.kind == Kind.GATHERED:  # the processor cannot guess a data set's next row
             ahead = f"index{slot.word}[min(row + {_ROWS_AHEAD}, end_row - 1)] * columns"
             loop = f"for i in range(first_column, min(end_column, {32 * per_line}), {per_line}):"
             self.each_row += [
@@ -120,7 +113,8 @@ class _Writer:
             case Kind.NOISE:
                 self.once.append(f"start{w} = {p}[0] + {p}[2] * words[{w + 2}]")
                 self.once.append(f"key{w} = {p}[1] + words[{w + 1}] * {SALT_STRIDE}")
-                code = f"uniform(count_from(numba.int64(start{w}) + row * columns + column, W), key{w})"
+                place = f"numba.int64(start{w}) + row * columns + column"
+                code = f"uniform(count_from({place}, W), key{w})"
                 return lambda _: self._convert(code, "float32", real)
             case Kind.GATHERED:
                 self.once.append(f"index{w} = pointer(words[{w + 1}], numba.int32)")

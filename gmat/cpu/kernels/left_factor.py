@@ -52,7 +52,7 @@ def _locate(matrix: Pointer, scratch: int, block: tuple[int, ...]) -> bool:
             return False
         for r in range(rows):
             row_starts[r] = base + 4 * starts[row + r]
-        return run % LANES == 0
+        return bool(run % LANES == 0)
     if not base:
         for i in range(depth):
             copied[i] = 1
@@ -95,6 +95,9 @@ def survey(matrix: Pointer, scratch: int, block: tuple[int, ...], most: int) -> 
             store_where_nonzero(places, end, count_from(k, LANES), vector)
             end += store_where_nonzero(values, end, vector, vector)
         if not starts_tile or end - start <= most:
+            # An odd list gets a zero more, which is cheaper than a branch that cannot be guessed.
+            values[end], places[end] = 0, places[start]
+            end += (end - start) & 1
             counts[r] = end - start
             r += 1
             continue

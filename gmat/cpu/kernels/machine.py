@@ -17,7 +17,7 @@ Pointer = Any
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """A function that kernels call."""
+    """A function that kernels call. Pass it ``int64(n)``: each bare constant compiles it anew."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "boundscheck": False}
     return numba.njit(error_model="numpy", **options)(function)
 

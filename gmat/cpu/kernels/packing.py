@@ -1,6 +1,6 @@
 """Finding a block of a product's factor, and copying it where the tiles read it faster so."""
 
-from numba import float32, int32
+from numba import float32, int32, int64
 
 from gmat.cpu.kernels.machine import Pointer, advance, helper, pointer
 from gmat.cpu.kernels.vectors import load, load_first, store, transpose_square
@@ -41,7 +41,7 @@ def pack(
     if matrix[TRANSPOSED]:
         source = advance(source, column * source_stride + row)
         if matrix[STARTS]:  # only ever a panel
-            source, source_stride = spare, DEPTH
+            source, source_stride = spare, int64(DEPTH)
             _copy_patches(spare, source_stride, matrix, (column, columns, row, rows))
         for c in range(0, columns, LANES):
             for r in range(0, rows, LANES):

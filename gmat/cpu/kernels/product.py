@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from numba import float32, int32, int64
+from numba import float32, int8, int32, int64
 
 from gmat.cpu import layout
 from gmat.cpu.kernels.left_factor import WHOLE, survey
@@ -14,11 +14,29 @@ from gmat.cpu.kernels.machine import (
     call_kernel,
     helper,
     pointer,
-    prefetch,
+    prefetch_to_write,
 )
 from gmat.cpu.kernels.packing import pack
 from gmat.cpu.kernels.vectors import add, broadcast, load, multiply_add, store, zeros
 from gmat.cpu.layout import CHUNK, GROUP, LANES, PANEL, SPAN, TILE_ROWS
+
+
+@helper
+def _look_ahead(ahead: tuple[Pointer, int, int, int], first_row: int, end_row: int) -> None:
+    """Ask for these rows of the arrays that the finishing map will need.
+
+    They are short and far apart, so the processor does not see them coming, and often in another
+    core's cache. Asked for a few at a time, they arrive under the arithmetic.
+    """
+    arrays, place, stride, columns = ahead
+    for i in range(arrays[0] if columns else 0):
+        start, size = pointer(arrays[1 + 2 * i], int8), arrays[2 + 2 * i]
+        for r in range(first_row, end_row):
+            at = (place + r * stride) * size
+            end = at + columns * size
+            while at < end:
+                prefetch_to_write(start, at)
+                at += 64
 
 
 def _group_multiplier(width: int) -> Any:
@@ -79,15 +97,11 @@ def _group_multiplier(width: int) -> Any:
         values = pointer(scratch + 4 * layout.VALUES_AT, float32)
         places = pointer(scratch + 4 * layout.PLACES_AT, int32)
         has_sums = address_of(sums) != 0
-        coming, coming_stride, halves, per_row = ahead
-        asked, r = first * per_row, 0
+        asked = r = int64(0)
         while r < rows:
-            # The next panel is fetched a little at a time, under the arithmetic.
-            while asked < min((first + r + TILE_ROWS) * per_row, depth):
-                piece = (asked >> halves) * coming_stride + (asked & halves) * PANEL
-                for line in range(0, PANEL, 16):
-                    prefetch(coming, piece + line)
-                asked += 1
+            if r >= asked:
+                asked = r + (TILE_ROWS if counts[r] <= WHOLE else 3)
+                _look_ahead(ahead, first + r, first + asked)
             if counts[r] <= WHOLE:
                 offsets_at, places_at, count = layout.OFFSETS_AT, layout.COUNTING_AT, depth
                 if counts[r] < WHOLE:
@@ -109,20 +123,17 @@ def _group_multiplier(width: int) -> Any:
                 continue
             even = load(sums, r * PANEL, width) if has_sums else zeros(width)
             end = at + counts[r]
-            if two_chains:
-                odd = zeros(width)
-                while at + 1 < end:
-                    w = load(panel, places[at] * stride, width)
-                    even = multiply_add(broadcast(values, at, width), w, even)
-                    w = load(panel, places[at + 1] * stride, width)
-                    odd = multiply_add(broadcast(values, at + 1, width), w, odd)
-                    at += 2
-                even = add(even, odd)
-            while at < end:
+            odd = zeros(width)
+            while at < end:  # lists are of even length
                 w = load(panel, places[at] * stride, width)
                 even = multiply_add(broadcast(values, at, width), w, even)
-                at += 1
-            store(out, r * PANEL, even)
+                w = load(panel, places[at + 1] * stride, width)
+                if two_chains:
+                    odd = multiply_add(broadcast(values, at + 1, width), w, odd)
+                else:
+                    even = multiply_add(broadcast(values, at + 1, width), w, even)
+                at += 2
+            store(out, r * PANEL, add(even, odd) if two_chains else even)
             r += 1
         return at
 
@@ -135,25 +146,24 @@ _multiply_16, _multiply_32, _multiply_64 = map(_group_multiplier, (16, 32, PANEL
 @helper
 def _multiply_panel(words: Pointer, scratch: int, place: tuple[int, ...], sums: Pointer) -> None:
     """Add one panel's products to ``sums``, or, at the last depth, finish them."""
-    row, rows, column, columns, k, depth, next_column, next_k = place
+    row, rows, column, columns, k, depth = place
     right = advance(words, layout.RIGHT)
     is_plain = not (right[layout.TRANSPOSED] or right[layout.STARTS])
     stride = right[layout.STRIDE]
     panel = advance(pointer(right[layout.ADDRESS], float32), k * stride + column)
-    halves = right[layout.TRANSPOSED]  # a transposed panel's rows are up to two panels long
-    coming = next_column * stride + next_k if halves else next_k * stride + next_column
-    per_row = 0 if right[layout.STARTS] or rows < TILE_ROWS else (depth + rows - 1) // rows
-    ahead = advance(pointer(right[layout.ADDRESS], float32), coming), stride, halves, per_row
     # Packing pays only for many rows, and for a panel that is not compact already.
     is_whole = columns == PANEL or columns == 32 or columns == 16
     if not (is_plain and is_whole and (rows < TILE_ROWS or stride <= PANEL)):
-        panel, stride = pointer(scratch + 4 * layout.PANEL_AT, float32), PANEL
+        panel, stride = pointer(scratch + 4 * layout.PANEL_AT, float32), int64(PANEL)
         spare = pointer(scratch + 4 * layout.PATCHES_AT, float32)
         pack(panel, stride, right, (k, depth, column, columns), spare)
 
     is_last = k + depth == words[layout.TOTAL_DEPTH]
     tile = pointer(scratch + 4 * layout.TILE_AT, float32)
-    at = 0
+    whole_row = pointer(words[layout.FINISH_WORDS], int64)[0]
+    arrays = advance(words, layout.FINISH_ARRAYS)
+    ahead = arrays, (row + TILE_ROWS) * whole_row + column, whole_row, columns if is_last else 0
+    at = int64(0)
     for g in range(0, rows, GROUP):
         count = min(GROUP, rows - g)
         start = advance(sums, g * PANEL) if k else pointer(0, float32)
@@ -181,15 +191,14 @@ def _product(
     for row in range(first_row, end_row, CHUNK):
         rows = min(CHUNK, end_row - row)
         for span in range(first_column, end_column, SPAN):
-            k = 0
+            k = int64(0)
             while k == 0 or k < total_depth:  # a product of no depth is still finished
                 depth = min(words[layout.BLOCK_DEPTH], total_depth - k)
                 most = depth * words[layout.SPARSE_PERCENT] // 100
                 survey(advance(words, layout.LEFT), scratch, (row, rows, k, depth), most)
                 end = min(span + SPAN, end_column)
                 for column in range(span, end, PANEL):
-                    following = (column + PANEL, k) if column + PANEL < end else (span, k + depth)
-                    place = (row, rows, column, min(PANEL, end - column), k, depth) + following
+                    place = row, rows, column, min(PANEL, end - column), k, depth
                     sums = pointer(
                         scratch + 4 * (layout.SUMS_AT + (column - span) * CHUNK), float32
                     )

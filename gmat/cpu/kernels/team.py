@@ -58,7 +58,7 @@ def _wait(team: Pointer, spins: int) -> None:
 def _lead_phase(team: Pointer, phase: Pointer, scratch: int) -> None:
     parts = phase[0]
     is_shared = parts > 1 and address_of(team) != 0
-    ticket = goal = spins = 0
+    ticket = goal = spins = int64(0)
     if is_shared:
         ticket = (team[TICKET] | MOST_THREADS) + 1 + parts
         goal = atomic_load(team, DONE) + parts - 1
@@ -87,14 +87,14 @@ def _lead(team: Pointer, plan: Pointer, first_step: int, steps: int, scratch: in
 
 @helper
 def _follow(team: Pointer, member: int, scratch: int) -> None:
-    seen = spins = 0
+    seen = spins = int64(0)
     while spins < _SPINS_BEFORE_SLEEP or atomic_load(team, RUNNING) > member:
         ticket = atomic_load(team, TICKET)
         if ticket != seen:
             seen = ticket
             if member < ticket & MOST_THREADS:
                 _claim_and_run(team, ticket, member, scratch)
-                spins = 0
+                spins = int64(0)
         spins += 1
         _wait(team, spins)
 
