@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from gdeep.errors import InputError
-from gdeep.layers import activations, basic, convolution, normalization
+from gdeep.layers import activations, augmentation, basic, convolution, normalization
 from gdeep.layers.base import BuiltinLayer, Layer
 
 _BUILTIN = {
     name: kind
-    for module in (activations, basic, convolution, normalization)
+    for module in (activations, augmentation, basic, convolution, normalization)
     for name, kind in vars(module).items()
     if dataclasses.is_dataclass(kind) and isinstance(kind, type)
     if issubclass(kind, BuiltinLayer) and not name.startswith("_")

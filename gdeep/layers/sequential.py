@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from gdeep import checks
 from gdeep.errors import DivergedError, InputError
 from gdeep.layers.activations import Sigmoid
+from gdeep.layers.augmentation import check_places
 from gdeep.layers.base import Layer
 from gdeep.layers.description import describe_layer, rebuild_layer
 from gdeep.layers.losses import CrossEntropy, Loss
@@ -51,6 +52,7 @@ class Sequential:
         for node in walk(network.nodes):
             if isinstance(node.layer, Standardize) and node.number:
                 raise InputError(f"{node.name} works on the data as it comes; make it the first")
+        check_places(network.nodes)
         self.network = network
         self.layers = tuple(node.layer for node in network.nodes)
         self.output_shape = network.nodes[-1].output_shape
