@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from gdeep.distributed.slices import split
 
 _MOST_BYTES = 16 << 20  # in one exchange, which needs as much again to receive into
+# With fewer hosts than this, Open MPI's Iallreduce sends everything to one of them and back.
+_MANY_HOSTS = 4
 _PAUSE = 2e-4  # seconds between polls: a socket's buffer lasts longer
 
 
@@ -24,7 +26,8 @@ class Courier:
 
     def __init__(self, comm: MPI.Intracomm) -> None:
         self._comm = comm
-        self._inbox = np.empty(0, np.uint8)
+        self._sum = self._sum_by_slices if comm.size < _MANY_HOSTS else self._sum_by_library
+        self._spare = np.empty(0, np.uint8)
         self._sums: deque[Iterator[MPI.Request]] = deque()
         self._request = MPI.Request()
         self._turn = threading.Lock()
@@ -54,18 +57,23 @@ class Courier:
             while not self.is_done():
                 time.sleep(_PAUSE)
 
-    def _sum(self, flat: NDArray[Any]) -> Iterator[MPI.Request]:
-        """Each rank sums one slice and hands it round.
+    def _room(self, count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        if self._spare.size < count * dtype.itemsize:
+            self._spare = np.empty(count * dtype.itemsize, np.uint8)
+        return self._spare[: count * dtype.itemsize].view(dtype)
 
-        Open MPI's Iallreduce sends everything to one rank and back, which takes twice as long.
-        """
+    def _sum_by_library(self, flat: NDArray[Any]) -> Iterator[MPI.Request]:
+        copy = self._room(flat.size, flat.dtype)  # in place, Open MPI is as slow as with few hosts
+        copy[...] = flat
+        yield self._comm.Iallreduce(copy, flat)
+
+    def _sum_by_slices(self, flat: NDArray[Any]) -> Iterator[MPI.Request]:
+        """Each rank sums one slice and hands it round."""
         rank, size = self._comm.rank, self._comm.size
         slices = split(flat.size, flat.itemsize, size)
         counts, starts = [s.stop - s.start for s in slices], [s.start for s in slices]
         mine = flat[slices[rank]]
-        if self._inbox.size < size * mine.nbytes:
-            self._inbox = np.empty(size * mine.nbytes, np.uint8)
-        inbox = self._inbox[: size * mine.nbytes].view(flat.dtype).reshape(size, mine.size)
+        inbox = self._room(size * mine.size, flat.dtype).reshape(size, mine.size)
         is_other = np.arange(size) != rank
         yield self._comm.Ialltoallv(
             (flat, (is_other * counts, starts)),

@@ -20,7 +20,7 @@ def start(rank: int, notice: float, timeout: float, connection: int | None) -> N
 
     global _line
     watchdog_end, _line = os.pipe()
-    arguments = rank, os.getpid(), notice, timeout, int(connection is not None)
+    arguments = rank, os.getpid(), notice, timeout, -1 if connection is None else connection
     subprocess.run(
         [sys.executable, "-I", "-S", __file__, *map(str, arguments)],
         stdin=watchdog_end,
@@ -56,7 +56,7 @@ def _hang_up() -> None:
     _line = None
 
 
-def _watch(rank: int, pid: int, notice: float, timeout: float, reports_death: bool) -> None:
+def _watch(rank: int, pid: int, notice: float, timeout: float, connection: int) -> None:
     def hears_within(seconds: float) -> bool:
         return bool(select.select([0], [], [], seconds)[0])
 
@@ -74,12 +74,29 @@ def _watch(rank: int, pid: int, notice: float, timeout: float, reports_death: bo
             hears_within(0.1)  # for the launcher to pass that on
             os.kill(pid, signal.SIGKILL)
             return
-    while reports_death and (news := os.read(0, 1)) != _DISMISSED:
+    while connection >= 0 and (news := os.read(0, 1)) != _DISMISSED:
         if not news:
-            cause = "was killed or crashed; the launcher's report has the signal"
-            os.write(2, f"error: rank {rank} {cause} (9 often means out of memory)\n".encode())
-            select.select([], [], [], 0.1)
+            _report_death(rank, pid, connection)
             return
+
+
+def _report_death(rank: int, pid: int, connection: int) -> None:
+    try:  # the launcher has not collected the status, since it has noticed nothing yet
+        with open(f"/proc/{pid}/stat") as facts:
+            status = os.waitstatus_to_exitcode(int(facts.read().split()[-1]))
+    except (OSError, ValueError):
+        status = None
+    if status is None:
+        cause = "was killed or crashed"
+    elif status >= 0:
+        cause = f"exited with status {status} without leaving MPI, as `os._exit` does"
+    else:
+        cause = f"was killed by signal {-status} ({signal.strsignal(-status)})"
+        cause += "; that often means too little memory" * (-status == signal.SIGKILL)
+    os.write(2, f"error: rank {rank} {cause}\n".encode())
+    select.select([], [], [], 0.1)
+    if status == 0:  # or the launcher may end the job with that status
+        os.write(connection, b"cmd=abort exitcode=1\n")
 
 
 # It forks, so as not to be among the children that the script may wait for. It stays in the rank's
@@ -88,6 +105,6 @@ if __name__ == "__main__":
     for ignored in (signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(ignored, signal.SIG_IGN)
     if os.fork() == 0:
-        rank, pid, notice, timeout, reports_death = sys.argv[1:]
-        _watch(int(rank), int(pid), float(notice), float(timeout), reports_death == "1")
+        rank, pid, notice, timeout, connection = sys.argv[1:]
+        _watch(int(rank), int(pid), float(notice), float(timeout), int(connection))
     os._exit(0)

@@ -81,7 +81,8 @@ assert gdeep.world()._transport._site is None
     passes((2, 2), TRAINING + script)
 
 
-def test_the_sum_between_many_hosts():
+@pytest.mark.parametrize("hosts", [3, 5])
+def test_the_sum_between_many_hosts(hosts):
     script = """
 import numpy as np
 from mpi4py import MPI
@@ -93,9 +94,10 @@ for array in arrays:
     sender.send(array, in_background=True)
 while not sender.is_done():
     pass
-assert all((array == 6 * np.arange(len(array))).all() for array in arrays)
+factor = sum(range(comm.size + 1))
+assert all((array == factor * np.arange(len(array))).all() for array in arrays)
 """
-    passes(3, script)
+    passes(hosts, script)
 
 
 @pytest.mark.parametrize("ranks", [4, pytest.param((1, 3), marks=pytest.mark.soak)], ids=str)
