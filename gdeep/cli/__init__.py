@@ -1,1 +1,1 @@
-"""What scripts share."""
+"""The gdeep command, and what scripts share with it."""

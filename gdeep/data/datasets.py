@@ -1,4 +1,7 @@
-"""Public datasets. Each is ``(train, test)``, with x uint8 (N, 28, 28, 1) and y int64 (N,)."""
+"""Your own data, through ``read`` and ``predict``, and public datasets.
+
+Each public one is ``(train, test)``, with x uint8 (N, 28, 28, 1) and y int64 (N,).
+"""
 
 import os
 from dataclasses import dataclass
@@ -10,9 +13,19 @@ from numpy.typing import NDArray
 
 from gdeep.data.dataset import Dataset
 from gdeep.data.idx import read_idx
+from gdeep.data.prediction import Prediction, predict
+from gdeep.data.sources import read
 from gdeep.errors import InputError
 
-__all__ = ["DataUnavailableError", "fashion_mnist", "mnist", "mnist_sample"]
+__all__ = [
+    "DataUnavailableError",
+    "Prediction",
+    "fashion_mnist",
+    "mnist",
+    "mnist_sample",
+    "predict",
+    "read",
+]
 
 
 class DataUnavailableError(InputError):

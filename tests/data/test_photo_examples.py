@@ -49,3 +49,22 @@ def test_missing_model_is_one_line(folder):
     assert result.returncode == 1
     (line,) = result.stderr.splitlines()
     assert "absent.pkl" in line
+
+
+def test_show_draws_a_row_for_each_photo(folder):
+    pytest.importorskip("matplotlib")
+    result = run(folder, "predict_jpeg.py", "five.jpg", "five.jpg", "--show", "seen.png")
+    assert result.returncode == 0, result.stderr
+    with Image.open(folder / "seen.png") as picture:
+        assert (picture.format, picture.size) == ("PNG", (900, 560))
+        assert (
+            picture.convert("L").getpixel((385, 50)) == 0
+        )  # the black field of the network's view
+
+
+def test_show_never_replaces_a_photo(folder):
+    before = (folder / "five.jpg").read_bytes()
+    result = run(folder, "predict_jpeg.py", "five.jpg", "--show", "./five.jpg")
+    assert result.returncode == 1
+    assert "would overwrite" in result.stderr
+    assert (folder / "five.jpg").read_bytes() == before
