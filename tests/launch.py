@@ -1,6 +1,7 @@
 """Run a script on real ranks, under the `mpirun` on the path or the one that `MPIRUN` names."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -48,6 +49,8 @@ def finish(process, timeout=60):
         finally:
             process.kill()
         pytest.fail(f"the job still ran after {timeout} s\n{stdout}\n{stderr}")
+    # Open MPI's note on a harmless race of its own, when it starts a host's daemon.
+    stderr = stderr and re.sub(r".* plm:ssh: Warning: setpgid.*\n", "", stderr)
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 

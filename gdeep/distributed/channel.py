@@ -18,7 +18,7 @@ from typing import NoReturn
 
 from mpi4py import MPI
 
-from gdeep.distributed import calls, joining, stalls
+from gdeep.distributed import calls, joining, stalls, watchdog
 from gdeep.distributed.ending import abort, abort_in_turn
 from gdeep.distributed.polling import BRISK, Pace, poll
 from gdeep.errors import GdeepError
@@ -177,6 +177,7 @@ def _leave(pid: int) -> None:
             poll(channel.have_all_left, lambda: None)  # however long the others work alone
     except KeyboardInterrupt:
         return
+    watchdog.dismiss()
     if any(channel.is_midway for channel in _channels):
         abort("", _INTERRUPTED)  # MPI cannot finish with a collective half done
 

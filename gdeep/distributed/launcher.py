@@ -109,7 +109,7 @@ def is_foreign_to(library: str) -> bool:
 
 
 def connection() -> int | None:
-    """The descriptor of the line to MPICH's launcher."""
+    """The descriptor of the line to MPICH's launcher, or to `srun --mpi=pmi2`."""
     return _number("PMI_FD")
 
 

@@ -1,10 +1,11 @@
 """A small process beside each rank, which speaks where the rank cannot.
 
-MPI starts with the interpreter locked and waits for ever for a rank that never comes. And MPICH's
-launcher does not say which rank was killed. This file is also that process's program, so it imports
-nothing of gdeep.
+MPI starts with the interpreter locked and waits for ever for a rank that never comes. And a
+launcher that speaks PMI may not name a rank that was killed, or end the others. This file is also
+that process's program, so it imports nothing of gdeep.
 """
 
+import contextlib
 import os
 import select
 import signal
@@ -15,7 +16,7 @@ _line: int | None = None  # the rank's end of the pipe
 
 
 def start(rank: int, notice: float, timeout: float, connection: int | None) -> None:
-    """`connection` is the rank's to MPICH's launcher, which ends the job once that is closed."""
+    """`connection` is the rank's line to a PMI launcher. The watchdog keeps it open."""
     import subprocess
 
     global _line
@@ -81,7 +82,7 @@ def _watch(rank: int, pid: int, notice: float, timeout: float, connection: int) 
 
 
 def _report_death(rank: int, pid: int, connection: int) -> None:
-    try:  # the launcher has not collected the status, since it has noticed nothing yet
+    try:  # MPICH's launcher has not collected the status, since it has noticed nothing yet
         with open(f"/proc/{pid}/stat") as facts:
             status = os.waitstatus_to_exitcode(int(facts.read().split()[-1]))
     except (OSError, ValueError):
@@ -93,10 +94,14 @@ def _report_death(rank: int, pid: int, connection: int) -> None:
     else:
         cause = f"was killed by signal {-status} ({signal.strsignal(-status)})"
         cause += "; that often means too little memory" * (-status == signal.SIGKILL)
+    while select.select([connection], [], [], 0.3)[0]:
+        if not os.read(connection, 4096):  # the launcher is ending the job, for another cause
+            return
     os.write(2, f"error: rank {rank} {cause}\n".encode())
     select.select([], [], [], 0.1)
-    if status == 0:  # or the launcher may end the job with that status
-        os.write(connection, b"cmd=abort exitcode=1\n")
+    # Left to itself, srun lets the others wait, and MPICH's launcher may end with status 0.
+    code = 128 - status if status and status < 0 else status or 1
+    os.write(connection, f"cmd=abort exitcode={code}\n".encode())
 
 
 # It forks, so as not to be among the children that the script may wait for. It stays in the rank's
@@ -106,5 +111,6 @@ if __name__ == "__main__":
         signal.signal(ignored, signal.SIG_IGN)
     if os.fork() == 0:
         rank, pid, notice, timeout, connection = sys.argv[1:]
-        _watch(int(rank), int(pid), float(notice), float(timeout), int(connection))
+        with contextlib.suppress(ConnectionError):
+            _watch(int(rank), int(pid), float(notice), float(timeout), int(connection))
     os._exit(0)
