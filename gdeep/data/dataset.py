@@ -94,12 +94,17 @@ def is_on_device(array: Array) -> bool:
     return hasattr(array, "__cuda_array_interface__")
 
 
+def on_host(array: Array) -> NDArray[Any]:
+    """Unlike ``gmat.to_numpy``, it loads no backend for an array that is in NumPy already."""
+    return gmat.to_numpy(array) if is_on_device(array) else np.asarray(array)
+
+
 def read_rows(array: Array, index: NDArray[Any]) -> NDArray[Any]:
     """``array[index]``, read in the order of the file, as HDF5 demands."""
     if not len(index):
         return np.empty((0, *array.shape[1:]), array.dtype)
     if is_in_memory(array):
-        return gmat.to_numpy(array[index])
+        return on_host(array[index])
     ascending, places = np.unique(index, return_inverse=True)
     if _large_map(array) is None:
         return _read_ascending(array, ascending)[places]
@@ -131,7 +136,7 @@ def _large_map(array: Array) -> mmap.mmap | None:
 def read_slice(array: Array, rows: slice) -> NDArray[Any]:
     """``array[rows]`` in NumPy, with no copy if it is there already."""
     if is_in_memory(array):
-        return gmat.to_numpy(array[rows])
+        return on_host(array[rows])
     return read_rows(array, np.arange(*rows.indices(len(array))))
 
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-import gmat
-from gdeep.data.dataset import read_slice
+from gdeep.data.dataset import on_host, read_slice
 from gmat.graph.tensor import Array
 
 _BLOCK_BYTES = 4 << 20
@@ -39,7 +38,7 @@ def of_sample(array: Array) -> tuple[int, int]:
 
 
 def of_arrays(arrays: Iterable[Array]) -> str:
-    return text(sum(_hash(gmat.to_numpy(array), place) for place, array in enumerate(arrays)))
+    return text(sum(_hash(on_host(array), place) for place, array in enumerate(arrays)))
 
 
 def nbytes(array: Array) -> int:

@@ -69,6 +69,8 @@ class Request:
             checkpoints.checked_path(self.checkpoint)
         if self.checkpoint_seconds is not None:
             checks.number("checkpoint_seconds", self.checkpoint_seconds, least=0)
+            if self.checkpoint is None:
+                raise InputError("checkpoint_seconds needs a checkpoint; pass checkpoint=path too")
         if self.time_limit is not None:
             checks.number("time_limit", self.time_limit, least=0)
 

@@ -18,6 +18,7 @@ from gdeep.training.learner import Learner
 # By default a save is due after a tenth of the time trained so far, within these limits,
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 1.0, 60.0
 _WORK_FOR_A_SAVE = 100  # but never before this many times as long as the last save took.
+_GUESSED_BYTES_A_SECOND = 200e6  # for the first
 
 
 @dataclass
@@ -49,7 +50,8 @@ class Checkpoint:
         self._run = {**run, "callbacks with state": learner.world.broadcast(list(self._callbacks))}
         self._origin = _origin(learner)
         self._opened = self._saved = time.monotonic()
-        self._cost = 0.0
+        arrays = 1 + learner.recipe.optimizer.slots
+        self._cost = arrays * learner.model.weights.buffers[0].nbytes / _GUESSED_BYTES_A_SECOND
         self._saved_steps: int | None = None
 
     def resume(self, call: Call, epochs: int) -> Call:
