@@ -12,7 +12,6 @@ from gdeep.data.dataset import Dataset
 from gdeep.data.dealing import Batch
 from gdeep.distributed import World
 from gdeep.errors import DivergedError, InputError
-from gdeep.layers.augmentation import check_places
 from gdeep.layers.network import walk
 from gdeep.layers.sequential import Sequential
 from gdeep.training import settings
@@ -42,7 +41,6 @@ class Learner:
         self.history: list[Record] = []
         self.epoch = EpochSoFar()
         self.burst = 1  # how many steps to run without a pause: see `Fit`
-        check_places(model.network.nodes)
         self.check_layers()
 
     @cached_property

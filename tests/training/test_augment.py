@@ -92,7 +92,7 @@ def test_a_convolutional_model_trains_as_on_the_reference_and_is_saved(tmp_path)
     with backends.using(backends.Backend()):
         expected = trained().get_weights()
     gdeep.save(trained(), tmp_path / "model.pkl")
-    loaded = gdeep.load(tmp_path / "model.pkl", [Augment])
+    loaded = gdeep.load(tmp_path / "model.pkl")
     assert loaded.layers[1] == Augment(0.1, 20, 0.1)
     assert_same_weights(loaded.get_weights(), expected, 1e-5)
 
