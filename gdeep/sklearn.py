@@ -18,7 +18,7 @@ from gdeep.layers.normalization import Standardize
 from gdeep.layers.sequential import Sequential
 from gdeep.training.callbacks import EarlyStopping
 from gdeep.training.optimizers import Adam, Momentum, Optimizer, Schedule
-from gdeep.training.schedules import Cosine
+from gdeep.training.schedules import Cosine, Warmup
 from gdeep.training.trainer import Trainer
 
 try:
@@ -42,6 +42,9 @@ _ACTIVATIONS: dict[str, list[Layer]] = {
     "identity": [],
 }
 _AUTO_BATCH_SIZE = 200
+_AUTO_FALLING_STEPS = 3000
+_SAMPLE_ROWS = 2000
+_CHECKS = {"accept_sparse": "csr", "ensure_all_finite": False}  # gdeep checks that, and faster
 
 
 class _DenseRows:
@@ -73,7 +76,7 @@ class _Perceptron(BaseEstimator):  # type: ignore[misc]
         alpha: float = 1e-4,
         batch_size: int | str = "auto",
         learning_rate: str = "constant",
-        learning_rate_init: float = 1e-3,
+        learning_rate_init: float | str = "auto",
         max_iter: int = 200,
         random_state: Any = None,
         tol: float = 1e-4,
@@ -126,7 +129,8 @@ class _Perceptron(BaseEstimator):  # type: ignore[misc]
     def _layers(self, x: Any, outputs: int) -> list[Layer]:
         standardize = self._choice("standardize", "auto", True, False)
         if standardize == "auto":  # scaled pixels and one-hot columns do better with their zeros
-            standardize = x.max() > 1 or x.min() < -1
+            sample = x[:: -(-x.shape[0] // _SAMPLE_ROWS)]
+            standardize = sample.max() > 1 or sample.min() < -1
         layers: list[Layer] = [Standardize()] if standardize else []
         activation = _ACTIVATIONS[self._choice("activation", *_ACTIVATIONS)]
         dropout = Dropout(self.dropout)
@@ -135,10 +139,18 @@ class _Perceptron(BaseEstimator):  # type: ignore[misc]
             layers += [Dense(units), *activation, dropout]
         return [*layers, Dense(outputs)]
 
-    def _optimizer(self, batch_size: int, steps: int) -> Optimizer:
-        peak = checks.number("learning_rate_init", self.learning_rate_init, above=0)
+    def _rate(self, steps: int) -> float | Schedule:
         is_constant = self._choice("learning_rate", "constant", "cosine") == "constant"
-        lr: float | Schedule = peak if is_constant else Cosine(peak, steps)
+        if self.learning_rate_init != "auto":
+            peak = checks.number("learning_rate_init", self.learning_rate_init, above=0)
+            return peak if is_constant else Cosine(peak, steps)
+        # Fast at first, the less so the more units there are, and then settled.
+        peak = 0.1 / max(100, np.sum(self.hidden_layer_sizes)) ** 0.5
+        falling = min(steps, _AUTO_FALLING_STEPS) if is_constant else steps
+        return Warmup(Cosine(peak, falling, peak / 20), min(steps // 10, 50))
+
+    def _optimizer(self, batch_size: int, steps: int) -> Optimizer:
+        lr = self._rate(steps)
         # scikit-learn's penalty is on the batch's summed loss, and gdeep's on its mean.
         decay = checks.number("alpha", self.alpha, least=0) / batch_size
         if self._choice("solver", "adam", "sgd") == "sgd":
@@ -176,18 +188,19 @@ class _Perceptron(BaseEstimator):  # type: ignore[misc]
         layers = [*trained.layers, *more]
         model = Sequential(layers, trained.input_shape, trained.seed, np.float64)
         model.set_weights(weights)
+        model.metadata = trained.metadata
         self.model_ = model
 
     def _outputs(self, x: Any) -> NDArray[np.float64]:
         check_is_fitted(self)
-        return self.model_.predict(_rows(validate_data(self, x, accept_sparse="csr", reset=False)))
+        return self.model_.predict(_rows(validate_data(self, x, reset=False, **_CHECKS)))
 
 
 class Classifier(ClassifierMixin, _Perceptron):  # type: ignore[misc]
     """A multilayer perceptron that minimises cross-entropy. Labels may be of any type."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = validate_data(self, X, y, accept_sparse="csr")
+        X, y = validate_data(self, X, y, **_CHECKS)
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
         if len(classes) < 2:
@@ -219,7 +232,7 @@ class Regressor(RegressorMixin, _Perceptron):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = validate_data(self, X, y, accept_sparse="csr", multi_output=True, y_numeric=True)
+        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **_CHECKS)
         targets = checks.rows("y", y).reshape(len(y), -1).astype(np.float64)
         scaler = StandardScaler().set_output(transform="default").fit(targets)
         trained = self._train(X, scaler.transform(targets), targets.shape[1], MeanSquaredError())

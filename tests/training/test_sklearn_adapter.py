@@ -32,7 +32,17 @@ def test_scikit_learns_own_checks(estimator, check):
 
 def test_defaults_are_those_of_mlp_classifier():
     ours, theirs = Classifier().get_params(), MLPClassifier().get_params()
-    assert {name for name in ours if ours[name] != theirs.get(name)} == {"dropout", "standardize"}
+    differing = {name for name in ours if ours[name] != theirs.get(name)}
+    assert differing == {"dropout", "standardize", "learning_rate_init"}
+
+
+def test_the_default_rate_learns_sooner_than_a_constant_one():
+    train, test = ((p.x.reshape(len(p), -1) / 255, p.y) for p in gdeep.datasets.mnist_sample())
+    default, constant = (
+        Classifier(max_iter=4, learning_rate_init=rate, random_state=0).fit(*train).score(*test)
+        for rate in ("auto", 1e-3)
+    )
+    assert default > constant + 0.01
 
 
 def test_defaults_learn_unscaled_columns_and_named_classes():
