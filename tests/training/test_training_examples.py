@@ -43,6 +43,14 @@ def test_mlp_trains_on_the_sample_says_so_and_saves(tmp_path):
     assert right == pytest.approx(accuracy(job), abs=0.002)
 
 
+@pytest.mark.parametrize("script", ["cnn_mnist.py", "lenet_adagrad.py"])
+def test_convolutional_examples(script, tmp_path):
+    job = run(script, "--epochs", "2", "--out", tmp_path / "m.pkl", folder=tmp_path)
+    assert accuracy(job) > 0.9
+    assert ("precision  recall" in job.stdout) == (script == "lenet_adagrad.py")
+    assert gdeep.load(tmp_path / "m.pkl").output_shape == (10,)
+
+
 def test_custom_layer(tmp_path):
     assert accuracy(run("custom_layer.py", "--out", tmp_path / "m.pkl", folder=tmp_path)) > 0.88
 
