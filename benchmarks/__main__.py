@@ -15,14 +15,13 @@ from fnmatch import fnmatch
 from importlib.metadata import distributions
 from pathlib import Path
 
-import numpy as np
 import psutil
 
 from benchmarks.cell import Cell
 from benchmarks.contenders import contenders_for
+from benchmarks.inputs import write_pictures
 from benchmarks.report import print_failure, print_table
 from benchmarks.workloads import WORKLOADS
-from gdeep.data import datasets
 
 DEFAULTS = {
     "cpu": {"ranks": [1, 2, 4], "rounds": 5, "jobs": 1, "timeout": 300},
@@ -81,18 +80,6 @@ def plan(args: argparse.Namespace, logs: Path) -> list[list[Cell]]:
     return [table for table in tables if table]
 
 
-def write_digits(path: Path) -> str:
-    """Returns what the data is."""
-    try:
-        (train, _), what = datasets.mnist(), "MNIST"
-    except datasets.DataUnavailableError:
-        (train, _), what = datasets.mnist_sample(), "the shipped sample of MNIST, repeated"
-    # In no order, so that the first rows hold every digit.
-    order = np.random.default_rng(0).permutation(len(train.x))
-    np.savez(path, x=train.x[order], y=train.y[order])
-    return what
-
-
 def run(tables: list[list[Cell]], data: Path, args: argparse.Namespace) -> None:
     """Warms up the cells of all these tables, then times and prints them."""
     cells = [cell for table in tables for cell in table]
@@ -128,7 +115,8 @@ def main() -> int:
         logs.mkdir(parents=True, exist_ok=True)
         tables = plan(args, logs)
         data = Path(folder, "digits.npz")
-        print(f"Data: {write_digits(data)}. Median of {args.rounds} rounds on {args.device}.")
+        what = write_pictures("mnist", data)
+        print(f"Data: {what}. Median of {args.rounds} rounds on {args.device}.")
         # Compiling takes most of a run on a GPU, so there all tables do it together.
         for together in [tables] if args.device == "cuda" else [[table] for table in tables]:
             run(together, data, args)

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from benchmarks.workloads import Workload
 
+# Peers allocate in every step, and run much faster where glibc does not hand each block back.
+KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**31 - 1), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+
 
 @dataclass(frozen=True)
 class Contender:
@@ -11,6 +14,9 @@ class Contender:
     library: str  # its runner is `runners/with_<library>.py`
     options: dict[str, object] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
+
+    def tuned_environment(self) -> dict[str, str]:
+        return self.environment | ({} if self.library == "gdeep" else KEEP_FREED_MEMORY)
 
 
 def contenders_for(workload: Workload, device: str, ranks: int) -> list[Contender]:
@@ -22,8 +28,10 @@ def contenders_for(workload: Workload, device: str, ranks: int) -> list[Contende
         )
     if ranks > 1:
         return found if on_gpu else found + _ddp(workload)
-    if not on_gpu and not workload.has("Conv2D"):
+    if not on_gpu and not workload.has("Conv2D", "GELU", "BatchNorm", "LayerNorm"):
         found.append(Contender("numpy", "numpy"))
+        if not workload.has("Dropout"):
+            found.append(Contender("sklearn", "sklearn"))
     return found + _torch(workload, on_gpu) + _jax(workload, on_gpu)
 
 

@@ -5,11 +5,12 @@ import json
 import socket
 import sys
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.runners import Job
+from benchmarks.runners import Job, repeated
 from benchmarks.workloads import WORKLOADS
 
 
@@ -17,32 +18,34 @@ def build_runner(order: dict, folder: Path):
     workload = WORKLOADS[order["workload"]]
     rows = order["steps"] * workload.batch_size
     with np.load(order["data"]) as data:
-        # Repeats the rows where there are too few.
-        x, y = (data[name].take(np.arange(rows), axis=0, mode="wrap") for name in "xy")
+        x, y = (repeated(data[name], rows) for name in "xy")
     job = Job(workload, x, y, order["device"], order["rank"], order["ranks"], folder)
     library = importlib.import_module(f"benchmarks.runners.with_{order['library']}")
     return library.Runner(job, **order["options"])
 
 
-def serve(address: Path) -> None:
+def train(requests: Iterator[dict], folder: Path) -> Iterator[object]:
+    runner = build_runner(next(requests), folder)
+    runner.epoch()
+    yield runner.about
+    for request in requests:
+        if request["request"] == "loss":
+            yield runner.loss()
+        else:
+            start = time.perf_counter()
+            runner.epoch()
+            yield time.perf_counter() - start
+
+
+def serve(answers: Callable[[Iterator[dict], Path], Iterator[object]]) -> None:
+    """`answers` gets the requests and a scratch folder, and yields an answer to each."""
+    address = Path(sys.argv[1])
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(str(address))
         stream = connection.makefile("rw")
-
-        def answer(value: object) -> None:
-            print(json.dumps(value), file=stream, flush=True)
-
-        runner = build_runner(json.loads(stream.readline()), address.parent)
-        runner.epoch()
-        answer(runner.about)
-        for line in stream:
-            if json.loads(line)["request"] == "loss":
-                answer(runner.loss())
-            else:
-                start = time.perf_counter()
-                runner.epoch()
-                answer(time.perf_counter() - start)
+        for answer in answers(map(json.loads, stream), address.parent):
+            print(json.dumps(answer), file=stream, flush=True)
 
 
 if __name__ == "__main__":
-    serve(Path(sys.argv[1]))
+    serve(train)

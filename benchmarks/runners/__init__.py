@@ -2,7 +2,11 @@
 
 - `epoch()`: shuffles, trains one epoch, and returns once the device has finished it;
 - `loss()`, called last: the mean cross-entropy of the first `LOSS_ROWS` rows, with dropout off;
+- `step(x, y)`: one update from NumPy arrays, as in a user's own loop;
+- `predictor()`: a function from NumPy rows to NumPy logits;
 - `about`: the library's version and what it runs on.
+
+scikit-learn only trains, and ONNX Runtime only predicts.
 """
 
 from dataclasses import dataclass
@@ -16,7 +20,7 @@ from benchmarks.workloads import Workload
 @dataclass(frozen=True)
 class Job:
     workload: Workload
-    x: np.ndarray  # uint8 (rows, 28, 28, 1), a whole number of batches
+    x: np.ndarray  # uint8 pixels or a float32 table, a whole number of batches
     y: np.ndarray
     device: str
     rank: int
@@ -25,7 +29,12 @@ class Job:
 
     def scaled_x(self) -> np.ndarray:
         """Peers may scale their pixels once, outside the timing."""
-        return self.x * np.float32(1 / 255)
+        return self.x * np.float32(1 / 255) if self.x.dtype == np.uint8 else self.x
 
     def shuffled_batches(self, rng: np.random.Generator) -> np.ndarray:
         return rng.permutation(len(self.x)).reshape(-1, self.workload.batch_size)
+
+
+def repeated(array: np.ndarray, rows: int) -> np.ndarray:
+    """The first rows, which repeat where there are too few."""
+    return array.take(np.arange(rows), axis=0, mode="wrap")

@@ -1,5 +1,6 @@
 """Plain JAX with donated buffers: a `jit` call a step, or the epoch as one `lax.scan`."""
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from benchmarks.runners import Job
-from benchmarks.workloads import LEARNING_RATE, LOSS_ROWS, MOMENTUM
+from benchmarks.workloads import ADAM_EPS, BETAS, LOSS_ROWS, MOMENTUM, NORM_EPS, Workload
 
 
 class Runner:
@@ -21,14 +22,16 @@ class Runner:
         self.x = jnp.asarray(job.scaled_x())
         self.y = jnp.asarray(job.y.astype(np.int32))
         params = [jnp.asarray(array) for array in job.workload.initial_weights()]
-        velocities = [jnp.zeros_like(param) for param in params]
+        count = 2 if job.workload.optimizer == "adam" else 1
+        slots = [[jnp.zeros_like(param) for _ in range(count)] for param in params]
         # Raw key data, because a typed key costs a `jit` call extra time in Python.
         key = jax.random.key_data(jax.random.key(0, impl=prng))
-        self.state = (params, velocities, key, jnp.zeros((), jnp.int32))
+        self.state = (params, slots, key, jnp.zeros((), jnp.int32))
         self.rng = np.random.default_rng(0)
         self.batches = self._shuffle()
 
-        step = partial(train_step, job.workload.layers, prng)
+        step = partial(train_step, job.workload, prng)
+        self.update = jax.jit(partial(update, job.workload, prng), donate_argnums=0)
         steps = len(self.batches)
 
         def scan_steps(state: tuple, *data: jax.Array) -> tuple:
@@ -51,32 +54,64 @@ class Runner:
     def loss(self) -> float:
         # A batch at a time, since XLA has already autotuned those shapes.
         loss = jax.jit(partial(mean_loss, self.job.workload.layers))
-        x, y = self.job.scaled_x()[:LOSS_ROWS], self.job.y[:LOSS_ROWS]
-        parts = len(x) // self.job.workload.batch_size
+        size = min(self.job.workload.batch_size, LOSS_ROWS)
+        parts = min(len(self.job.x), LOSS_ROWS) // size
+        x, y = self.job.scaled_x()[: parts * size], self.job.y[: parts * size]
         batches = zip(np.split(x, parts), np.split(y, parts), strict=True)
         return float(np.mean([float(loss(self.state[0], *batch, None)) for batch in batches]))
+
+    def step(self, x: np.ndarray, y: np.ndarray) -> float:
+        self.state, loss = self.update(self.state, x, y)
+        return float(loss)
+
+    def predictor(self) -> Callable:
+        forward = jax.jit(partial(logits, self.job.workload.layers, key=None))
+        return lambda x: np.asarray(forward(self.state[0], x))
 
     def _shuffle(self) -> np.ndarray:
         return self.job.shuffled_batches(self.rng).astype(np.int32)
 
 
 def train_step(
-    layers: tuple, prng: str, state: tuple, x: jax.Array, y: jax.Array, batches: jax.Array
+    workload: Workload, prng: str, state: tuple, x: jax.Array, y: jax.Array, batches: jax.Array
 ) -> tuple:
-    params, velocities, key, step = state
-    rows = batches[step % len(batches)]
+    rows = batches[state[-1] % len(batches)]
     x, y = (array.at[rows].get(mode="promise_in_bounds") for array in (x, y))
+    return update(workload, prng, state, x, y)[0]
+
+
+def update(workload: Workload, prng: str, state: tuple, x: jax.Array, y: jax.Array) -> tuple:
+    """Returns the new state and the loss."""
+    params, slots, key, step = state
     step_key = jax.random.fold_in(jax.random.wrap_key_data(key, impl=prng), step)
-    grads = jax.grad(partial(mean_loss, layers))(params, x, y, step_key)
-    velocities = [MOMENTUM * old + grad for old, grad in zip(velocities, grads, strict=True)]
-    params = [old - LEARNING_RATE * new for old, new in zip(params, velocities, strict=True)]
-    return params, velocities, key, step + 1
+    loss, grads = jax.value_and_grad(partial(mean_loss, workload.layers))(params, x, y, step_key)
+    rule = partial(adam, step + 1) if workload.optimizer == "adam" else momentum
+    moves, slots = zip(*map(rule, grads, slots), strict=True)
+    params = [old - workload.learning_rate * move for old, move in zip(params, moves, strict=True)]
+    return (params, list(slots), key, step + 1), loss
+
+
+def momentum(grad: jax.Array, slots: list) -> tuple:
+    velocity = MOMENTUM * slots[0] + grad
+    return velocity, [velocity]
+
+
+def adam(count: jax.Array, grad: jax.Array, slots: list) -> tuple:
+    mean = BETAS[0] * slots[0] + (1 - BETAS[0]) * grad
+    square = BETAS[1] * slots[1] + (1 - BETAS[1]) * grad * grad
+    first, second = (1 / (1 - beta**count) for beta in BETAS)
+    return mean * first / (jnp.sqrt(square * second) + ADAM_EPS), [mean, square]
 
 
 def mean_loss(
     layers: tuple, params: list, x: jax.Array, y: jax.Array, key: jax.Array | None
 ) -> jax.Array:
-    """Dropout is off where `key` is None."""
+    x = logits(layers, params, x, key)
+    return -(jax.nn.log_softmax(x) * jax.nn.one_hot(y, x.shape[1])).sum() / len(x)
+
+
+def logits(layers: tuple, params: list, x: jax.Array, key: jax.Array | None) -> jax.Array:
+    """Dropout is off where `key` is None. BatchNorm is spared its running statistics."""
     weights = iter(params)
     for index, layer in enumerate(layers):
         match layer:
@@ -90,6 +125,13 @@ def mean_loss(
                 x += next(weights)
             case ("ReLU",):
                 x = jax.nn.relu(x)
+            case ("GELU",):
+                x = jax.nn.gelu(x, approximate=False)
+            case ("LayerNorm",):
+                x = jax.nn.standardize(x, -1, epsilon=NORM_EPS) * next(weights) + next(weights)
+            case ("BatchNorm",):
+                gamma, beta, _, _ = (next(weights) for _ in range(4))
+                x = jax.nn.standardize(x, tuple(range(x.ndim - 1)), epsilon=NORM_EPS) * gamma + beta
             case ("Dropout", rate):
                 if key is not None:
                     keep = jax.random.bernoulli(jax.random.fold_in(key, index), 1 - rate, x.shape)
@@ -102,7 +144,7 @@ def mean_loss(
                 x = x.reshape(len(x), -1)
             case _:
                 raise ValueError(f"no JAX form of {layer}")
-    return -(jax.nn.log_softmax(x) * jax.nn.one_hot(y, x.shape[1])).sum() / len(x)
+    return x
 
 
 def windows(x: jax.Array, size: int) -> jax.Array:
