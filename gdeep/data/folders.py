@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +32,7 @@ _DIGIT = [28, 28, 1]
 _CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 _MEASURED = 32  # pictures, whose sizes decide the shape
-_PROGRESS_AFTER = 0.5  # seconds
+_SCREEN_SECONDS, _LOG_SECONDS = 0.3, 10  # before the progress bar shows, and between its updates
 
 
 def read_pictures(path: Path, options: Options, schema: Schema | None, labelled: bool) -> Reading:
@@ -165,7 +166,10 @@ def _decode_all(
         return errors
 
     broken = []
-    bar = tqdm(None, "pictures", len(files), False, delay=_PROGRESS_AFTER, disable=not progress)
+    pause = _SCREEN_SECONDS if sys.stderr and sys.stderr.isatty() else _LOG_SECONDS
+    bar = tqdm(
+        desc="pictures", total=len(files), delay=pause, mininterval=pause, disable=not progress
+    )
     # Each decode sets and restores the warning filters, which threads can leave set.
     with warnings.catch_warnings(), bar, ThreadPoolExecutor(cores) as pool:
         for errors in pool.map(decode, range(0, len(files), at_once)):

@@ -1,4 +1,4 @@
-"""Reading a user's own data, by the reader for its kind."""
+"""Reading a user's own data. A reader is imported when it is needed, so gdeep starts quickly."""
 
 import logging
 import os
@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from gdeep.data import arrays, folders
 from gdeep.data.dataset import Dataset
 from gdeep.data.reading import Options, Reading, Schema
 from gdeep.errors import InputError
@@ -65,7 +64,9 @@ def read_source(
     if hasattr(source, "items") or hasattr(source, "__arrow_c_stream__"):
         return _read_table(source, options, schema, labelled)
     if isinstance(source, np.ndarray) and schema and not labelled:
-        x = arrays.shaped("x", source, schema["shape"])
+        from gdeep.data.arrays import shaped
+
+        x = shaped("x", source, schema["shape"])
         return Reading(x, None, schema, np.arange(len(x)))
     raise InputError(
         f"expected a path or a data frame but got a {type(source).__name__}; "
@@ -74,6 +75,8 @@ def read_source(
 
 
 def _read_path(path: Path, options: Options, schema: Schema | None, labelled: bool) -> Reading:
+    from gdeep.data import arrays, folders
+
     suffix = path.suffix.lower()
     path.stat()  # a missing file is named as such, whatever its kind
     if path.is_dir() or suffix in folders.SUFFIXES:
@@ -90,6 +93,6 @@ def _read_path(path: Path, options: Options, schema: Schema | None, labelled: bo
 
 
 def _read_table(source: Any, options: Options, schema: Schema | None, labelled: bool) -> Reading:
-    from gdeep.data.tables.reader import read_table  # pyarrow is slow to import
+    from gdeep.data.tables.reader import read_table
 
     return read_table(source, options, schema, labelled)

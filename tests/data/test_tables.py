@@ -43,6 +43,7 @@ SAVED = {
     "currency": CLEAN.replace("1234.5", '"$1,234.50"').replace("-0.25", "-$0.25"),
     "percent": CLEAN.replace("-0.25", "-25%"),
     "title": 'Pets,,,,\n"by kind,\nin 2024"\n\nExported,today\n' + CLEAN,
+    "comments": "# a note\n" * 20 + CLEAN,
     "Excel's hint": "sep=;\n" + SEMICOLONS,
     "empty rows": CLEAN.replace("\n2,", "\n\n  \n,,,,\n2,") + "\n\n,,,,\n",
     "blank units": CLEAN.replace("\n1,", "\n,-,,,\n1,"),
@@ -179,6 +180,14 @@ def test_another_encoding_is_named_wherever_it_shows(table, rows_before):
     text = "a,city,kind\n" + "1,Oslo,x\n2,Rome,y\n" * rows_before + "3,Zürich,x\n"
     with pytest.raises(InputError, match=r"not utf-8 text.*--encoding cp1252"):
         read(table(text, encoding="cp1252"), "kind")
+
+
+@pytest.mark.parametrize("rows_after", [5, 200_000])
+@pytest.mark.parametrize("row", ['1,"x,p', '1,x,"p'])
+def test_an_open_quote_swallows_no_rows(table, row, rows_after):
+    rows = "1,x,p\n2,z,q\n"
+    with pytest.raises(InputError, match="quote"):
+        read(table(f"a,b,y\n{rows * 9000}{row}\n{rows * rows_after}"))
 
 
 def test_options_settle_what_is_ambiguous(table):

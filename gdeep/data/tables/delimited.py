@@ -75,6 +75,10 @@ def _read(path: Path, wanted: Sequence[str], options: Options) -> Table:
     columns, numbers = _parse(path, separator, layout, convert, start)
     if any(pa.types.is_binary(column.type) for column in columns):
         raise UnicodeError
+    # The parser lets a quote that is never closed take in the rest of the file.
+    last = str(columns[-1][-1].as_py()).splitlines() if len(numbers) else []
+    if len(last) > 1 and all(line.count(separator) >= len(names) - 1 for line in last[1:] if line):
+        raise InputError(f"{path}, row {numbers[-1]}: a quote is never closed; close or delete it")
     return Table(str(path), names, columns, numbers, decimal)
 
 
@@ -98,8 +102,9 @@ def _first_lines(path: Path, encoding: str) -> list[str]:
 
 def _regularity(lines: Sequence[str], separator: str) -> int:
     """How many rows this separator cuts into the same number of cells."""
+    rows = csv.reader((line for line in lines if not line.startswith("# ")), delimiter=separator)
     try:
-        widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator) if row)
+        widths = Counter(len(row) for row in rows if row)
     except csv.Error:  # cut at the wrong places, a cell can grow past the parser's limit
         return 0
     is_one_column = next(iter(widths), 1) == 1 and widths[1] > widths.total() / 2
@@ -138,7 +143,9 @@ def _parse(
         return pa.csv.read_csv(
             str(path),
             pa.csv.ReadOptions(use_threads=threads, **layout),
-            pa.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, **more),
+            pa.csv.ParseOptions(
+                delimiter=separator, ignore_empty_lines=False, newlines_in_values=True, **more
+            ),
             convert,
         )
 
@@ -151,17 +158,18 @@ def _parse(
     try:
         table = parse(True)
     except pa.ArrowInvalid:
-        try:  # slower: it allows for line breaks in cells, and knows which row it is at
-            table = parse(False, newlines_in_values=True, invalid_row_handler=skip_if_blank)
+        try:  # only a lone thread knows which row it is at
+            table = parse(False, invalid_row_handler=skip_if_blank)
         except pa.ArrowInvalid as error:
             if "invalid UTF8" in str(error):
                 raise UnicodeError from None
             if not odd or "columns, got" not in str(error):
-                raise
+                raise csv.Error("a cell seems to have no end") from error
             number, row = odd[-1]
             raise InputError(
                 f"{path}, row {number}: expected {row.expected_columns} cells but got "
-                f"{row.actual_columns} in {row.text!r:.60}; mend or delete the row"
+                f"{row.actual_columns} in {row.text!r:.60}; mend its separators and quotes, "
+                "or delete it"
             ) from None
     numbers = np.arange(start + 1, start + 1 + len(table) + len(odd))
     return table.columns, np.delete(numbers, [n - start - 1 for n, _ in odd]) if odd else numbers

@@ -46,6 +46,8 @@ def _column(values: Any) -> Cells:
         values = [values]  # a dict may be one row
     if getattr(values, "dtype", object) == object:  # noqa: E721
         return from_values(list(values))
+    if hasattr(values, "cat"):  # pandas allows categories of any type, such as intervals
+        values = values.cat.rename_categories(as_text)
     cells = pa.array(values, from_pandas=True)
     return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
 

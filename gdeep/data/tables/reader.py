@@ -61,7 +61,8 @@ def _by_content(table: Table, options: Options) -> Reading:
             left_out[reason].append(table.names[place] or place + 1)
     reasons = "; ".join(f"{listed(names)} ({reason})" for reason, names in left_out.items())
     if not columns:
-        raise InputError(f"{table.source} has no column to learn from; left out: {reasons or 0}")
+        cause = f"left out {reasons}" if reasons else "it needs one beside the label"
+        raise InputError(f"{table.source} has no column to learn from; {cause}")
     if reasons:
         table.notes.append(f"left out {reasons}; --numeric or --categorical keeps a column")
     x = encode(table, columns, options, options.match_case, learn=True)
