@@ -79,7 +79,7 @@ def _train(train: argparse.ArgumentParser) -> None:
     add("--dropout", type=float, metavar="RATE")
     add("--epochs", type=int, metavar="N")
     add("--batch-size", type=int, metavar="ROWS", help="over all ranks together")
-    add("--lr", type=float, metavar="RATE", help="AdamW's, at the peak of its schedule")
+    add("--lr", type=float, metavar="RATE", help="AdamW's, under a warm-up and a cosine")
     add("--weight-decay", type=float, metavar="RATE")
     add("--label-smoothing", type=float, metavar="SHARE")
     add("--validation", metavar="SHARE|DATA", help="the share to hold out (0: none), or other data")

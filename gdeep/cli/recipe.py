@@ -40,7 +40,8 @@ class Recipe:
         rows, shape = len(data), data.x.shape[1:]
         # Few rows are soon learnt by heart, so they get more of everything that hinders that.
         scarcity = min(1, 2000 / rows)
-        smoothing = round(0.05 * scarcity, 3) if data.schema and data.schema["classes"] else 0.0
+        classifies = bool(data.schema and data.schema["classes"])
+        smoothing = round(0.05 * scarcity, 3) if classifies else 0.0
         if len(shape) == 3:
             stages = min(4, max(1, math.ceil(math.log2(min(shape[:2]) / _SMALLEST_POOLED))))
             chosen = cls(
@@ -61,7 +62,7 @@ class Recipe:
                 dropout=round(0.05 + 0.05 * scarcity, 2),
                 epochs=_within(10_000 * batch_size / rows, 5, max(100, 500 * batch_size // rows)),
                 batch_size=batch_size,
-                lr=0.004,
+                lr=0.004 if classifies else round(0.004 * (1 + scarcity), 4),
                 weight_decay=round(0.5 * scarcity, 3),
                 label_smoothing=smoothing,
             )
@@ -82,7 +83,9 @@ class Recipe:
                 dtype = "float64"  # float32 would overflow in AdamW, or round the target away
         batches = math.ceil(len(data) / checks.whole("--batch-size", self.batch_size))
         steps = checks.whole("--epochs", self.epochs) * batches
-        lr = Warmup(Cosine(checks.number("--lr", self.lr, above=0), steps), max(1, steps // 20))
+        # A noisy target is soon overfitted; a slow start lets its best epoch come at a low rate.
+        warmup = max(1, steps // (20 if classes else 2))
+        lr = Warmup(Cosine(checks.number("--lr", self.lr, above=0), steps), warmup)
         return Trainer(
             Sequential(layers, data.x.shape[1:], seed, dtype),
             # With eps in the gradient's units, the steps do not depend on the target's.

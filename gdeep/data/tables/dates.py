@@ -19,6 +19,7 @@ _BY_ORDER = {
     "mdy": ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"),
 }
 _TIMES = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S%z", " %I:%M:%S %p", " %I:%M %p")
+_END_OF_MONTH = r"^([^:]*[^\d:])?(29|3[01])([-/., ]|$)"
 _DATE_LIKE = r"^(\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]|[A-Za-z]{3,9} \d{1,2},? )\d{1,4}"
 
 
@@ -71,8 +72,13 @@ def _parse(text: Cells, formats: tuple[str, ...]) -> NDArray[np.float64]:
     for layout in (date + time for date in formats for time in _TIMES):
         if not len(pending):
             break
-        found = _days(pc.strptime(text, layout, "s", error_is_null=True))
+        times = pc.strptime(text, layout, "s", error_is_null=True)
+        found = _days(times)
         fits = found > _EARLIEST
+        if fits.any() and "%Y" in layout and "%z" not in layout:
+            # Older versions of Arrow take 30 February for a day in March.
+            is_late = pc.match_substring_regex(text, _END_OF_MONTH)
+            fits &= ~as_mask(pc.and_(is_late, pc.less(pc.day(times), 4)))
         result[pending[fits]] = found[fits]
         pending, text = pending[~fits], text.filter(~fits)
     return result
