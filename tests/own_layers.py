@@ -94,6 +94,7 @@ def every_layer(dtype="float32", last=None):
     layers = [
         gdeep.Standardize(),
         gdeep.Rescale(0.5, 0.1),
+        gdeep.Augment(shift=0.1, rotate=10),
         gdeep.Conv2D(4, (3, 2), padding="same"),
         gdeep.BatchNorm(),
         gdeep.ReLU(),

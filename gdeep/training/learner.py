@@ -94,8 +94,9 @@ class Learner:
         if taken < len(steps):
             self.check_weights()
             raise DivergedError(
-                f"training diverged at step {self.steps + 1}: the loss is not finite. The model "
-                "keeps the weights from before it; lower the learning rate, or scale the data"
+                f"training diverged at step {self.steps + 1}: the loss or a gradient is not "
+                "finite. The model keeps the weights from before it; lower the learning rate, or "
+                "scale the data"
             )
 
     def check_weights(self) -> None:

@@ -185,7 +185,7 @@ def test_a_duplicate_is_equal_and_its_own(duplicate, dtype, last, tmp_path):
 def test_the_model_of_every_layer_has_every_layer():
     public = (getattr(gdeep, name) for name in gdeep.__all__)
     kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, gdeep.Layer)}
-    layers = [*every_layer().layers, *every_layer().layers[6].layers, gdeep.LogSoftmax()]
+    layers = [*every_layer().layers, *every_layer().layers[7].layers, gdeep.LogSoftmax()]
     assert kinds - set(map(type, layers)) == {gdeep.Layer}
 
 

@@ -104,7 +104,7 @@ def whole_job(optimizer, loss, last, options, place, path):
     x = place(data.x)
     y = place(data.y if isinstance(loss, gdeep.CrossEntropy) else np.eye(3)[data.y])
     if "piece_size" in options:
-        model.freeze([3, 15])
+        model.freeze([4, 16])
     trainer = gdeep.Trainer(model, optimizer, loss=loss, batch_size=6, **options)
     train, test = gdeep.Dataset(x, y).split(0.7)
     stopping = gdeep.EarlyStopping()

@@ -9,6 +9,7 @@ import pytest
 from launch import mpirun
 from test_killed_runs import ENV
 
+import gmat
 from gdeep.data.dealing import ShardDealer
 
 
@@ -56,6 +57,7 @@ print(history[0]["val_accuracy"], peak)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files and /proc")
+@pytest.mark.skipif(gmat.backend() == "cuda", reason="CUDA cannot start under so small a cap")
 @pytest.mark.parametrize("name", ["x.npy", pytest.param("x.h5", marks=pytest.mark.soak)])
 def test_data_of_ten_times_a_memory_cap_trains_under_it(name, tmp_path):
     """The limit binds allocations; the peak resident size counts mapped pages too."""
