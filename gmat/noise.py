@@ -14,16 +14,21 @@ FIRST_MULTIPLIER = 0x7FEB352D
 SECOND_MULTIPLIER = 0x846CA68B
 
 
+def _splitmix(z: Any) -> Any:
+    mask = 2**64 - 1
+    z = (z + 1) * 0x9E3779B97F4A7C15 & mask
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 & mask
+    z = (z ^ z >> 27) * 0x94D049BB133111EB & mask
+    return z ^ z >> 31
+
+
 def noise_keys(seed: int, steps: NDArray[Any], first_row: int) -> NDArray[np.uint32]:
     """For each step: two words of key, and the place of this rank's first row in the batch."""
 
-    def splitmix(z: Any) -> Any:
-        z = (z + 1) * np.uint64(0x9E3779B97F4A7C15)
-        z = (z ^ z >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-        z = (z ^ z >> 27) * np.uint64(0x94D049BB133111EB)
-        return z ^ z >> 31
-
-    key = splitmix(splitmix(np.array([seed], np.uint64)) + steps.astype(np.uint64))
+    if len(steps) == 1:  # Python's integers are quicker than an array of one
+        word = _splitmix(_splitmix(seed) + int(steps[0]))
+        return np.array([[word % 2**32, word >> 32, first_row]], np.uint32)
+    key = _splitmix(_splitmix(seed) + steps.astype(np.uint64))
     keys = np.empty((len(steps), 3), np.uint32)
     keys[:, 0], keys[:, 1], keys[:, 2] = key, key >> 32, first_row
     return keys

@@ -21,7 +21,7 @@ from gmat.reference.program import Phase, Program, Stage, Workspace
 
 class CpuBackend(Backend):
     name = "cpu"
-    piece_bytes = 4 << 20
+    piece_bytes = 16 << 20
 
     def __init__(self) -> None:
         self.team = Team()

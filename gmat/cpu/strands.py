@@ -8,9 +8,20 @@ This module finds the strands; ``pieces`` cuts them up.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from gmat.cpu.partition import SMALLEST_SHARE, whole_block
-from gmat.graph.instructions import HostCall, Instruction, Kind, Map, Matrix, Product, grid_of
+from gmat.formula.traced import trace
+from gmat.graph.instructions import (
+    HostCall,
+    Instruction,
+    Kind,
+    Map,
+    Matrix,
+    Operand,
+    Product,
+    grid_of,
+)
 from gmat.graph.rewrite import conflicts
 from gmat.graph.tensor import Buffer, Tensor
 
@@ -18,6 +29,7 @@ from gmat.graph.tensor import Buffer, Tensor
 _HEAVIEST_WEIGHTS = 96 << 10
 _HEAVIEST_FILTERS = 512 << 10
 _FEWEST_PIXELS = 48  # rows of a product, for each sample, that make it count as a convolution
+_MOST_ADDENDS = 4  # of a map; more threads' sums are added by a product
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,5 +152,22 @@ class Strands:
             size = finish.rows * finish.columns
             sums = graph.stored(graph.backend.zeros(self.parts * size, finish.dtype))
             yield PartialSum(instruction, sums)
-            ones, by_part = Matrix(None, 1, self.parts), Matrix(sums, self.parts, size)
-            yield Product(ones, by_part, replace(finish, rows=1, columns=size))
+            yield _adding(sums, self.parts, replace(finish, rows=1, columns=size))
+
+
+def _adding(sums: Tensor, parts: int, finish: Map) -> Map | Product:
+    """``finish`` on the total of the threads' sums."""
+    size = finish.columns
+    if parts > _MOST_ADDENDS:
+        return Product(Matrix(None, 1, parts), Matrix(sums, parts, size), finish)
+    addends = [Operand(Kind.ELEMENT, sums.part(i * size, (size,))) for i in range(parts)]
+    others = [operand for operand in finish.operands if operand.kind != Kind.PRODUCT]
+
+    def on_total(*inputs: Any) -> Any:
+        total, rest = sum(inputs[1:parts], inputs[0]), iter(inputs[parts:])
+        return finish.formula(
+            *(total if o.kind == Kind.PRODUCT else next(rest) for o in finish.operands)
+        )
+
+    operands = *addends, *others
+    return replace(finish, formula=trace(on_total, len(operands)), operands=operands)

@@ -70,7 +70,22 @@ def power(x: Any, y: Any, bits: int, call: Call) -> Any:
 
 
 @functools.cache
-def _erf_fits(bits: int) -> tuple[list[float], list[float]]:
+def _erf_ratio() -> tuple[list[float], list[float]]:
+    """P and Q, fitted to the standard library, with ``erf(x) = x * P(x**2) / Q(x**2)`` up to 4."""
+    x = 2 + 2 * np.cos(np.linspace(0, np.pi, 400, endpoint=False))
+    wanted, powers = np.vectorize(math.erf)(x) / x, np.vander(x * x / 16, 7, increasing=True)
+    q = np.eye(7)[0]
+    for _ in range(5):  # least squares of P - wanted * Q, weighed by the last Q
+        system = np.hstack([powers[:, :6], -wanted[:, None] * powers[:, 1:]])
+        weights = 1 / (wanted * (powers @ q))
+        found = np.linalg.lstsq(system * weights[:, None], wanted * weights, rcond=None)[0]
+        q = np.append(1, found[6:])
+    scales = 16.0 ** -np.arange(7)
+    return (found[:6] * scales[:6]).tolist(), (q * scales).tolist()
+
+
+@functools.cache
+def _erf_fits() -> tuple[list[float], list[float]]:
     """Chebyshev interpolants of the standard library's erf, as powers of a variable in [-1, 1]."""
 
     def near(t: float) -> float:
@@ -86,11 +101,15 @@ def _erf_fits(bits: int) -> tuple[list[float], list[float]]:
         series = chebyshev.chebinterpolate(np.vectorize(function), degree)
         return [float(c) for c in chebyshev.cheb2poly(series)]
 
-    return (fit(near, 6), fit(far, 7)) if bits == 32 else (fit(near, 12), fit(far, 21))
+    return fit(near, 12), fit(far, 21)
 
 
 def erf(x: Any, bits: int, call: Call) -> Any:
-    near, far = _erf_fits(bits)
+    if bits == 32:  # one ratio is exact enough, at a third of the cost
+        p, q = _erf_ratio()
+        ratio = x * _horner(x * x, p) / _horner(x * x, q)
+        return call("where", call("abs", x) >= 3.9, call("where", x < 0, -1, 1), ratio)
+    near, far = _erf_fits()
     small = _clamp(x, -1, 1, call)
     large = _clamp(call("abs", x), 1, 6, call)  # erf(6) rounds to 1
     outer = 1 - call("exp", -large * large) * _horner(2.4 / large - 1.4, far)

@@ -217,3 +217,9 @@ def test_noise_is_uniform_and_independent():
     assert abs(np.sort(draws) - np.linspace(0, 1, count)).max() < 2 / math.sqrt(count)
     shifted = [np.roll(draws[0], by) for by in (1, 37)]
     assert abs(np.corrcoef([*draws, *shifted]) - np.eye(6)).max() < 4 / math.sqrt(count)
+
+
+@pytest.mark.parametrize("seed", [0, 2**64 - 1])
+def test_a_step_has_the_same_key_alone_and_among_others(seed):
+    alone = [noise_keys(seed, np.array([step]), 5)[0] for step in range(4)]
+    np.testing.assert_array_equal(alone, noise_keys(seed, np.arange(4), 5))

@@ -162,7 +162,12 @@ def _multiply_panel(words: Pointer, scratch: int, place: tuple[int, ...], sums: 
     tile = pointer(scratch + 4 * layout.TILE_AT, float32)
     whole_row = pointer(words[layout.FINISH_WORDS], int64)[0]
     arrays = advance(words, layout.FINISH_ARRAYS)
-    ahead = arrays, (row + TILE_ROWS) * whole_row + column, whole_row, columns if is_last else 0
+    ahead = (
+        arrays,
+        (row + TILE_ROWS) * whole_row + column,
+        whole_row,
+        columns if is_last and rows > TILE_ROWS else 0,
+    )
     at = int64(0)
     for g in range(0, rows, GROUP):
         count = min(GROUP, rows - g)
