@@ -15,7 +15,7 @@ ON_GPU = GMAT_BACKEND=cuda GDEEP_OFFLINE=1 PYTHONPATH="$(CURDIR)$${PYTHONPATH:+:
 OPEN_MPI = $(abspath $(VENV))/open-mpi
 UNDER_OPEN_MPI = MPIRUN="$(OPEN_MPI)/bin/mpirun" MPI4PY_LIBMPI="$(OPEN_MPI)/lib/libmpi.so.40"
 
-.PHONY: demo test test-open-mpi soak scaling lint bench gpu-check gpu-test gpu-ranks gpu-bench
+.PHONY: demo test test-open-mpi soak scaling lint bench bench-matrix gpu-check gpu-test gpu-ranks gpu-bench
 .NOTPARALLEL:
 
 demo: $(VENV)/has-mpich
@@ -36,11 +36,14 @@ lint: $(VENV)/has-dev
 	$(IN_VENV) ruff check .
 	$(IN_VENV) ruff format --check .
 	$(IN_VENV) mypy
-	$(IN_VENV) lint-imports
+	$(IN_VENV) lint-imports --no-cache
 
 bench: $(VENV)/has-bench
 	$(IN_VENV) python -m benchmarks $(BENCH_FLAGS)
 	$(IN_VENV) python -m benchmarks.startup
+
+bench-matrix: $(VENV)/has-bench
+	$(IN_VENV) python -m benchmarks.matrix $(BENCH_FLAGS)
 
 scaling: $(VENV)/has-mpich
 	$(IN_VENV) python -m benchmarks.scaling

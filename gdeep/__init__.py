@@ -96,8 +96,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "sklearn":  # an extra, and slow to import
-        return import_module("gdeep.sklearn")
+    if name in ("export", "report", "sklearn", "tensorboard"):  # slow to import, or extras
+        return import_module(f"gdeep.{name}")
     raise AttributeError(f"module 'gdeep' has no attribute {name!r}")
 
 
