@@ -68,14 +68,13 @@ class Conv2D(BuiltinLayer):
 
     def forward(self, params: Any, x: Tensor, ctx: Context) -> tuple[Tensor, Any]:
         filters, bias = params
-        y, patches = images.convolve(x, filters, self.window(x.shape[1:]))
-        return ops.apply(lambda y, b: y + b, y, bias), (patches, x.shape[1:])
+        y, patches = images.convolve(x, filters, bias, self.window(x.shape[1:]))
+        return y, (patches, x.shape[1:])
 
     def backward(self, params: Any, saved: Any, dy: Tensor, ctx: Context) -> tuple[Tensor, Any]:
         filters, (patches, shape) = params[0], saved
-        dx = images.convolve_backward(dy, filters, self.window(shape), image_size(shape))
-        dfilters = ops.matmul(ops.transposed(patches), dy).reshape(filters.shape)
-        return dx, (dfilters, ops.column_sums(dy))
+        dx = images.image_gradient(dy, filters, self.window(shape), image_size(shape))
+        return dx, (images.filters_gradient(dy, filters, patches), ops.column_sums(dy))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ PANEL = 64  # columns of the right factor that are packed together
 DEPTH = 128 if LANES == 16 else 96  # rows of a panel: as many as stay in the level-1 cache
 TILE_ROWS = 6  # rows of a register tile
 GROUP = 24  # rows that are finished together, while their sums are in the level-1 cache
-CHUNK = 192  # rows of the left factor that one packing of a panel serves
+CHUNK_UNIT = 48  # whole groups and whole vectors
+CHUNK = 5 * CHUNK_UNIT  # rows of the left factor that one packing of a panel serves
 SPAN = 512  # columns that one packing of the left factor serves
 
 # Where each part of a thread's scratch memory begins, in 4-byte numbers.
@@ -28,8 +29,7 @@ LEFT_AT = COUNTING_AT + DEPTH
 LEFT_STRIDE = DEPTH + 16  # not a power of two, so that rows spread over the cache's sets
 VALUES_AT = LEFT_AT + CHUNK * LEFT_STRIDE + _GAP
 PLACES_AT = VALUES_AT + CHUNK * DEPTH + _GAP
-PATCHES_AT = PLACES_AT + CHUNK * DEPTH + _GAP
-SUMS_AT = PATCHES_AT + DEPTH * PANEL + _GAP
+SUMS_AT = PLACES_AT + CHUNK * DEPTH + _GAP
 SCRATCH_SIZE = SUMS_AT + CHUNK * SPAN
 
 # The words of a matrix, and of a product. Those end with the number of arrays that its finishing

@@ -98,7 +98,9 @@ def _compile(name: str, options: tuple[Hashable, ...], symbol: str, path: Path) 
         print("gmat: compiling kernels for this processor (once)", file=sys.stderr, flush=True)
     from gmat.cpu.kernels.compiler import object_code
 
-    code = object_code(name, options, symbol)
+    code, stands_alone = object_code(name, options, symbol)
+    if not stands_alone:  # some release of Numba may leave a call to its run time in
+        return code
     with contextlib.suppress(OSError):
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
             file.write(code + hashlib.sha256(code).digest())

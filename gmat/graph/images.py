@@ -20,6 +20,8 @@ Pair = tuple[int, int]
 Places = NDArray[np.int64]
 
 _TAPS_AT_ONCE = 9  # of a pooling window, in one kernel
+_LANES = 16  # columns that a product makes at the price of one
+_LARGEST_GROUP = 4
 
 
 @dataclass(frozen=True)
@@ -52,14 +54,53 @@ def _resample(x: Tensor, ys: Places, xs: Places) -> Tensor:
     return ops.apply(lambda pixel: pixel, _pixels(x, _table(x, ys, xs)))
 
 
-def _patches(x: Tensor, size: Pair, stride: Pair, output: Pair) -> Matrix:
-    _, _, width, channels = x.shape
-    starts = _table(x, np.arange(output[0]) * stride[0], np.arange(output[1]) * stride[1], channels)
-    run = size[1] * channels
-    return Matrix(x, starts.size, size[0] * run, False, starts, run, width * channels, channels)
+def _picked(x: Tensor, places: Places) -> ops.Generated:
+    """The numbers at these flat places of ``x``, and 0 for a negative place, along a new axis."""
+    return ops.gathered(x.reshape((x.size, 1)), x.graph.constant(places, np.int32))
 
 
-def convolve(x: Tensor, filters: Tensor, window: Window) -> tuple[Tensor, Matrix]:
+def _rearranged(x: Tensor, places: Places) -> Tensor:
+    return ops.apply(lambda number: number, _picked(x, places)).reshape(places.shape)
+
+
+@dataclass(frozen=True)
+class Patches:
+    """An image as a product's left factor, with a row for every ``group`` neighbouring outputs.
+
+    A few output channels would leave most of a vector idle. So neighbours are made together, by
+    one wider filter that holds a shifted copy of the real one for each.
+    """
+
+    matrix: Matrix
+    group: int
+    stride: int  # along the width
+
+    @classmethod
+    def of(cls, x: Tensor, filters: Shape, stride: Pair, output: Pair) -> "Patches":
+        (height, width, channels, outputs), step = filters, stride[1]
+        group = max(
+            g
+            for g in range(1, _LARGEST_GROUP + 1)
+            if g == 1 or (g * outputs <= _LANES and output[1] % g == 0 and 2 * step < width)
+        )
+        ys, xs = np.arange(output[0]) * stride[0], np.arange(0, output[1], group) * step
+        starts, run = _table(x, ys, xs, channels), (width + (group - 1) * step) * channels
+        rest = False, starts, run, x.shape[2] * channels, channels
+        return cls(Matrix(x, starts.size, height * run, *rest), group, step)
+
+    def widened(self, places: Places) -> Places:
+        """From the places of a filter's weights, those of the wide filter's, with -1 for 0."""
+        room = (self.group - 1) * self.stride
+        shifts = range(0, room + 1, self.stride)
+        margins = [((0, 0), (shift, room - shift), (0, 0), (0, 0)) for shift in shifts]
+        return np.concatenate([np.pad(places, m, constant_values=-1) for m in margins], axis=-1)
+
+
+def _places(x: Tensor) -> Places:
+    return np.arange(x.size).reshape(x.shape)
+
+
+def convolve(x: Tensor, filters: Tensor, bias: Tensor, window: Window) -> tuple[Tensor, Patches]:
     """Slide (height, width, in, out) ``filters`` over ``x``. Also returns the patches of ``x``."""
 
     def covered(axis: int) -> Places:
@@ -67,13 +108,27 @@ def convolve(x: Tensor, filters: Tensor, window: Window) -> tuple[Tensor, Matrix
         extent = max(extent, x.shape[1 + axis] + window.before[axis])
         return np.arange(extent) - window.before[axis]
 
-    padded = _resample(x, covered(0), covered(1))
-    patches = _patches(padded, window.size, window.stride, window.output)
-    y = ops.matmul(patches, filters)
-    return y.reshape((x.shape[0], *window.output, filters.shape[-1])), patches
+    padded, shape = _resample(x, covered(0), covered(1)), (x.shape[0], *window.output, bias.size)
+    patches = Patches.of(padded, filters.shape, window.stride, window.output)
+    if patches.group > 1:
+        filters = _rearranged(filters, patches.widened(_places(filters)))
+        bias = _rearranged(bias, np.tile(_places(bias), patches.group))
+    y = ops.apply(lambda y, bias: y + bias, ops.matmul(patches.matrix, filters), bias)
+    return y.reshape(shape), patches
 
 
-def convolve_backward(dy: Tensor, filters: Tensor, window: Window, image: Pair) -> Tensor:
+def filters_gradient(dy: Tensor, filters: Tensor, patches: Patches) -> Tensor:
+    """The gradient of ``convolve`` for its filters."""
+    by_group = dy.reshape((patches.matrix.rows, patches.group * dy.shape[-1]))
+    wide = ops.matmul(ops.transposed(patches.matrix), by_group)
+    if patches.group > 1:  # add up each weight's copies
+        copies = np.argsort(patches.widened(_places(filters)), axis=None, kind="stable")
+        copies = copies[-filters.size * patches.group :].reshape(-1, patches.group)
+        wide = ops.apply(lambda a, *more: sum(more, a), *(_picked(wide, c) for c in copies.T))
+    return wide.reshape(filters.shape)
+
+
+def image_gradient(dy: Tensor, filters: Tensor, window: Window, image: Pair) -> Tensor:
     """The gradient of ``convolve`` for its image: ``dy``, spread out, under mirrored filters."""
 
     def spread(axis: int) -> Places:
@@ -81,15 +136,10 @@ def convolve_backward(dy: Tensor, filters: Tensor, window: Window, image: Pair) 
         place = np.arange(image[axis] + reach) - reach + window.before[axis]
         return np.where(place % window.stride[axis], -1, place // window.stride[axis])
 
-    patches = _patches(_resample(dy, spread(0), spread(1)), window.size, (1, 1), image)
-    height, width, inputs, outputs = filters.shape
-    # For each input channel, its weights from the last tap back to the first.
-    tap = inputs * outputs
-    starts = dy.graph.constant(filters.size - tap + np.arange(inputs) * outputs, np.int32)
-    mirrored = Matrix(
-        filters, inputs, height * width * outputs, True, starts, outputs, -tap, outputs
-    )
-    return ops.matmul(patches, mirrored).reshape((dy.shape[0], *image, inputs))
+    mirrored = _places(filters)[::-1, ::-1].swapaxes(2, 3)
+    patches = Patches.of(_resample(dy, spread(0), spread(1)), mirrored.shape, (1, 1), image)
+    dx = ops.matmul(patches.matrix, _rearranged(filters, patches.widened(mirrored)))
+    return dx.reshape((dy.shape[0], *image, filters.shape[2]))
 
 
 def _fold_windows(x: Tensor, size: Pair, fold: Callable[..., list[Any]]) -> list[Tensor]:

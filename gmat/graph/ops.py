@@ -130,7 +130,7 @@ def transposed(x: Tensor | Matrix) -> Matrix:
 def matmul(a: Tensor | Matrix, b: Tensor | Matrix) -> Tensor:
     left, right = matrix(a), matrix(b)
     assert left.shape[1] == right.shape[0], (left.shape, right.shape)
-    assert right.tensor is not None
+    assert right.tensor is not None and not (right.transposed and right.starts)
     graph, dtype = right.tensor.graph, right.tensor.dtype
     assert left.tensor is None or left.tensor.dtype == dtype
     grid = left.shape[0], right.shape[1]

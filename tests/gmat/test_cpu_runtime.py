@@ -45,8 +45,9 @@ def convolutional(filters):
         ([gdeep.Dense(300), gdeep.Tanh(), gdeep.Dropout(0.3), gdeep.Dense(3)], (200,), 131),
         (convolutional(16), (30, 30, 2), 53),
         (convolutional(5), (30, 30, 2), 2),
+        ([gdeep.Conv2D(5, 3), gdeep.Conv2D(3, (2, 5), (1, 2)), *convolutional(4)], (20, 29, 1), 25),
     ],
-    ids=["light", "heavy", "images", "two images"],
+    ids=["light", "heavy", "images", "two images", "few channels"],
 )
 def test_any_number_of_threads_trains_as_the_reference(layers, shape, rows, threads, cores):
     cores(threads)
@@ -111,6 +112,12 @@ def test_processes_share_a_cold_cache_and_a_warm_one_needs_no_compiler(tmp_path)
     for path in tmp_path.glob("elementwise*.o"):
         path.write_bytes(path.read_bytes()[:100])
     assert start(tmp_path).communicate()[0] == "6.0 True\n"
+
+
+def test_the_product_is_cached_too():
+    script = "import sys, numpy, gmat; a = numpy.ones((300, 300), 'f4'); gmat.dot(a, a)"
+    command = [sys.executable, "-c", f"{script}; print('numba' in sys.modules)"]
+    assert [subprocess.check_output(command, text=True) for _ in range(2)][1] == "False\n"
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):

@@ -12,7 +12,8 @@ from gmat.cpu import target
 _SIGNATURE = types.void(*[types.int64] * 6)
 
 
-def object_code(name: str, options: tuple[Hashable, ...], symbol: str) -> bytes:
+def object_code(name: str, options: tuple[Hashable, ...], symbol: str) -> tuple[bytes, bool]:
+    """The code, and whether it runs in a process that has not imported Numba."""
     function = importlib.import_module(f"gmat.cpu.kernels.{name}").build(*options)
     compiled = numba.cfunc(_SIGNATURE, error_model="numpy", boundscheck=False)(function)
     module = llvm.parse_assembly(compiled.inspect_llvm())
@@ -30,6 +31,4 @@ def object_code(name: str, options: tuple[Hashable, ...], symbol: str) -> bytes:
     passes.add_global_dead_code_eliminate_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     needed = [f.name for f in module.functions if f.is_declaration and f.name[:5] != "llvm."]
-    if needed:
-        raise RuntimeError(f"kernel {name} needs Numba's run time for {needed}")
-    return bytes(machine.emit_object(module))
+    return bytes(machine.emit_object(module)), not needed

@@ -58,7 +58,7 @@ def _locate(matrix: Pointer, scratch: int, block: tuple[int, ...]) -> bool:
             copied[i] = 1
         base, stride = address_of(copied), 0
     elif is_transposed:
-        pack(copied, int64(LEFT_STRIDE), matrix, block, copied)
+        pack(copied, int64(LEFT_STRIDE), matrix, block)
         base, stride = address_of(copied), LEFT_STRIDE
     else:
         base += 4 * (row * stride + k)

@@ -1,10 +1,10 @@
 """Finding a block of a product's factor, and copying it where the tiles read it faster so."""
 
-from numba import float32, int32, int64
+from numba import float32, int32
 
 from gmat.cpu.kernels.machine import Pointer, advance, helper, pointer
 from gmat.cpu.kernels.vectors import load, load_first, store, transpose_square
-from gmat.cpu.layout import ADDRESS, DEPTH, LANES, RUN, RUN_STRIDE, STARTS, STRIDE, TRANSPOSED
+from gmat.cpu.layout import ADDRESS, LANES, RUN, RUN_STRIDE, STARTS, STRIDE, TRANSPOSED
 
 
 @helper
@@ -32,17 +32,15 @@ def _copy_patches(target: Pointer, stride: int, matrix: Pointer, block: tuple[in
 
 
 @helper
-def pack(
-    target: Pointer, stride: int, matrix: Pointer, block: tuple[int, ...], spare: Pointer
-) -> None:
-    """Copy ``block`` (row, rows, column, columns) of a matrix to rows ``stride`` apart."""
+def pack(target: Pointer, stride: int, matrix: Pointer, block: tuple[int, ...]) -> None:
+    """Copy ``block`` (row, rows, column, columns) of a matrix to rows ``stride`` apart.
+
+    Transposed patches are only ever a left factor, which is read in place.
+    """
     row, rows, column, columns = block
     source, source_stride = pointer(matrix[ADDRESS], float32), matrix[STRIDE]
     if matrix[TRANSPOSED]:
         source = advance(source, column * source_stride + row)
-        if matrix[STARTS]:  # only ever a panel
-            source, source_stride = spare, int64(DEPTH)
-            _copy_patches(spare, source_stride, matrix, (column, columns, row, rows))
         for c in range(0, columns, LANES):
             for r in range(0, rows, LANES):
                 square = advance(source, c * source_stride + r)

@@ -155,8 +155,7 @@ def _multiply_panel(words: Pointer, scratch: int, place: tuple[int, ...], sums: 
     is_whole = columns == PANEL or columns == 32 or columns == 16
     if not (is_plain and is_whole and (rows < TILE_ROWS or stride <= PANEL)):
         panel, stride = pointer(scratch + 4 * layout.PANEL_AT, float32), int64(PANEL)
-        spare = pointer(scratch + 4 * layout.PATCHES_AT, float32)
-        pack(panel, stride, right, (k, depth, column, columns), spare)
+        pack(panel, stride, right, (k, depth, column, columns))
 
     is_last = k + depth == words[layout.TOTAL_DEPTH]
     tile = pointer(scratch + 4 * layout.TILE_AT, float32)
@@ -193,8 +192,12 @@ def _product(
     counting = pointer(scratch + 4 * layout.COUNTING_AT, int32)
     for k in range(layout.DEPTH):
         counting[k] = k
-    for row in range(first_row, end_row, CHUNK):
-        rows = min(CHUNK, end_row - row)
+    # Chunks of even size: a small last one would pack every panel for a few rows.
+    chunks = (end_row - first_row + CHUNK - 1) // CHUNK
+    chunk = ((end_row - first_row - 1) // (chunks * layout.CHUNK_UNIT) + 1) * layout.CHUNK_UNIT
+    for i in range((end_row - first_row + chunk - 1) // chunk):
+        row = first_row + i * chunk
+        rows = min(chunk, end_row - row)
         for span in range(first_column, end_column, SPAN):
             k = int64(0)
             while k == 0 or k < total_depth:  # a product of no depth is still finished
