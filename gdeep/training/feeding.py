@@ -15,7 +15,8 @@ from gmat.arrays import finite_rows
 from gmat.graph import ops
 from gmat.graph.tensor import Array, Graph, Tensor
 
-_STAGING_BYTES = 16 << 20
+_STAGING_BYTES = 4 << 20  # reading makes a few copies of this much
+_MOST_CONVERTED_BYTES = 64 << 20
 
 
 class Rows(NamedTuple):
@@ -80,7 +81,7 @@ class Feeder:
             return
         # Converting all of a large array would double the memory that it takes.
         is_ready = data.x.dtype == self._dtype and data.x.flags.c_contiguous
-        is_cheap = is_ready or data.x.size * self._dtype.itemsize <= 4 * _STAGING_BYTES
+        is_cheap = is_ready or data.x.size * self._dtype.itemsize <= _MOST_CONVERTED_BYTES
         if is_cheap and is_in_memory(data.y) and self._backend.has_room_for(data.x):
             self._whole = self._inputs(data.x, everything), self._backend.asarray(targets)
         elif data.x.dtype.kind == "f":
