@@ -19,13 +19,14 @@ class Tile(NamedTuple):
 
 
 TILES = (
-    Tile(8, 8, 512),
-    Tile(8, 16, 256),
-    Tile(16, 16, 64),
+    Tile(8, 8, 256),
     Tile(16, 16, 128),
-    Tile(32, 8, 128),
-    Tile(32, 32, 16),
+    Tile(16, 32, 128),
     Tile(32, 32, 64),
+    Tile(64, 32, 32),
+    Tile(64, 64, 32),
+    Tile(128, 32, 32, 8),
+    Tile(128, 64, 16, 8),
 )
 
 
@@ -46,7 +47,7 @@ class _Costs(NamedTuple):
     split: float
 
 
-_COSTS = _Costs(0.01, 0.028, 0.11, 84, 0.44, 1300, 3700, 44)
+_COSTS = _Costs(0.0125, 0.01, 0.08, 400, 0.3, 300, 2000, 40)
 
 
 def _cycles(tile: Tile, splits: int, rows: int, columns: int, depth: int, processors: int) -> float:
