@@ -1,8 +1,9 @@
 """Time `Classifier` and `MLPClassifier` to the same test accuracy on MNIST.
 
-Run as `python -m benchmarks.sklearn_peer`. Both get the same float32 pixels, from 0 to 1, and the
-same settings. For each seed, each gets the fewest epochs that reach the accuracy; that whole `fit`
-is then timed, warm, in turn with the other's.
+Run as `python -m benchmarks.sklearn_peer`. Both get the same float32 pixels, from 0 to 1, and their
+default settings, which differ only in the learning rate; `--rate 0.001` gives both MLPClassifier's.
+For each seed, each gets the fewest epochs that reach the accuracy; that whole `fit` is then
+timed, warm, in turn with the other's.
 """
 
 import argparse
@@ -48,6 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--accuracy", type=float, default=0.97)
     parser.add_argument("--hidden", type=int, nargs="+", default=[100], help="each layer's units")
+    parser.add_argument("--rate", type=float, help="one constant learning rate for both")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
@@ -58,10 +60,12 @@ def main() -> None:
     )
 
     print(f"scikit-learn {sklearn.__version__}, hidden {args.hidden}, to {args.accuracy:.1%}")
-    ratios = []
+    ratios, rate = [], {"learning_rate_init": args.rate} if args.rate else {}
     for seed in range(args.seeds):
         pair = [
-            with_fewest_epochs(kind(args.hidden, random_state=seed), train, test, args.accuracy)
+            with_fewest_epochs(
+                kind(args.hidden, random_state=seed, **rate), train, test, args.accuracy
+            )
             for kind in (MLPClassifier, Classifier)
         ]
         rounds = [[seconds_to_fit(each, train) for each in pair] for _ in range(args.repeats)]
