@@ -1,5 +1,6 @@
 """The GPU backend: CuPy arrays, fused kernels, and steps replayed as CUDA graphs."""
 
+from gmat import host
 from gmat.errors import BackendError
 from gmat.reference.backend import Backend
 
@@ -17,12 +18,13 @@ def start() -> Backend:
             f'pip install ".[cuda13]" (".[cuda12]" for an older driver), {_OR_CPU}'
         ) from None
     try:
-        devices = cupy.cuda.runtime.getDeviceCount()
+        device = cupy.cuda.Device(host.rank_on_host() % cupy.cuda.runtime.getDeviceCount())
+        device.use()
     except RuntimeError as error:
         raise BackendError(
-            f"the cuda backend found no GPU ({error}); check with nvidia-smi that there is one, "
-            f"with a driver for this CuPy's CUDA, check CUDA_VISIBLE_DEVICES, {_OR_CPU}"
+            f"the cuda backend found no GPU to use ({error}); check with nvidia-smi that there is "
+            f"one, with a driver for this CuPy's CUDA, check CUDA_VISIBLE_DEVICES, {_OR_CPU}"
         ) from None
     from gmat.cuda.backend import CudaBackend
 
-    return CudaBackend(devices)
+    return CudaBackend(device)

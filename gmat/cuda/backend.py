@@ -8,7 +8,6 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
-from gmat import host
 from gmat.cuda.native import Blas
 from gmat.cuda.program import CudaProgram
 from gmat.errors import BackendError
@@ -25,10 +24,9 @@ class CudaBackend(Backend):
     xp = cupy
     piece_bytes = 128 << 20
 
-    def __init__(self, devices: int) -> None:
+    def __init__(self, device: Any) -> None:
         # Each thread has its own current device, so every way in selects this one.
-        self.device = cupy.cuda.Device(host.rank_on_host() % devices)
-        self.device.use()
+        self.device = device
         self.processors: int = self.device.attributes["MultiProcessorCount"]
         # CUDA 12.3 is the first to capture overlapping launches.
         is_recent = cupy.cuda.runtime.driverGetVersion() >= 12030
