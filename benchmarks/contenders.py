@@ -1,6 +1,6 @@
 """Who is timed. Where the best setting of a peer depends on the machine, each is a contender."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from benchmarks.workloads import Workload
 
@@ -33,6 +33,13 @@ def contenders_for(workload: Workload, device: str, ranks: int) -> list[Contende
         if not workload.has("Dropout"):
             found.append(Contender("sklearn", "sklearn"))
     return found + _torch(workload, on_gpu) + _jax(workload, on_gpu)
+
+
+def in_bf16(contenders: list[Contender]) -> list[Contender]:
+    """Those that can, with bf16 factors and float32 weights and sums; and gdeep without."""
+    able = [each for each in contenders if each.library in ("gdeep", "torch", "jax")]
+    mixed = [replace(each, options=each.options | {"precision": "bf16"}) for each in able]
+    return [*mixed, replace(contenders[0], name="gdeep-float32")]
 
 
 def _in_each_layout(contender: Contender, workload: Workload) -> list[Contender]:

@@ -1,6 +1,7 @@
-"""How the benchmarks start a Python process."""
+"""How the benchmarks start a Python process, and what it took."""
 
 import os
+import resource
 import shlex
 import sys
 from pathlib import Path
@@ -21,3 +22,7 @@ def environment(**changes: str) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if name not in handicaps}
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     return {**kept, "PYTHONPATH": path, **changes}
+
+
+def peak_megabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6

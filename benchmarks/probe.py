@@ -8,13 +8,13 @@ import time
 from pathlib import Path
 
 import gdeep
+from benchmarks.launch import peak_megabytes
 
 ONE_BATCH = 128  # rows; the example's default
 
 
 def take_reading() -> None:
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    peak = peak_megabytes(resource.getrusage(resource.RUSAGE_SELF))
     Path(f"{os.getpid()}.reading").write_text(f"{time.time()} {peak}")
 
 

@@ -19,7 +19,6 @@ from benchmarks.launch import environment, python_command
 class Worker:
     """Starts at its first turn. A failure or a time-out ends it, and is kept in `failure`."""
 
-    module: str
     ranks: int
     environment: dict[str, str]
     timeout: float
@@ -31,6 +30,9 @@ class Worker:
     _process: psutil.Popen | None = None
     _connections: list[socket.socket] = field(default_factory=list)
     _resources: ExitStack = field(default_factory=ExitStack)
+
+    def last_words(self) -> list[str]:
+        return self.log.read_text(errors="replace").strip().splitlines()[-4:]
 
     def close(self) -> None:
         processes = self._signal(psutil.Process.resume)
@@ -76,11 +78,14 @@ class Worker:
             listener.listen()
             listener.settimeout(0.2)
             self._process = psutil.Popen(
-                [*python_command(self.ranks), "-m", self.module, address],
+                [*python_command(self.ranks), "-m", "benchmarks.worker", address],
                 env=environment(**self.environment),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                # When the shell that started a process group ends, the kernel hangs up on the
+                # group's stopped processes. In a group of its own, that waits for this one's end.
+                process_group=0,
             )
             while len(self._connections) < self.ranks:
                 self._seconds_left()

@@ -1,42 +1,41 @@
-"""The printed results."""
+"""The printed results of `python -m benchmarks`."""
 
-from statistics import median
-
-from benchmarks.cell import Cell
-from benchmarks.workloads import WORKLOADS
+from benchmarks.trial import Trial
 
 # Guessing scores ln 10 = 2.30, and the untrained networks a little worse.
 UNTRAINED_LOSS = 2.0
 
 
-def print_failure(cell: Cell) -> None:
-    print(f"\n{cell.contender.name} on {cell.workload} failed {cell.failure}")
-    for line in cell.log.read_text(errors="replace").strip().splitlines()[-4:]:
+def print_failure(trial: Trial) -> None:
+    cause, *last_words = trial.result["failure"].splitlines()
+    print(f"\n{trial.contender.name} on {trial.cell.name} failed {cause}")
+    for line in last_words:
         print(f"    {line[:200]}")
 
 
-def print_table(cells: list[Cell]) -> None:
-    """Takes the contenders of one workload at one rank count."""
-    first = cells[0]
+def print_table(trials: list[Trial]) -> None:
+    """Takes the contenders of one cell."""
+    cell = trials[0].cell
     print(
-        f"\n{first.workload}: {first.steps} steps of {WORKLOADS[first.workload].batch_size} rows,"
-        f" {first.ranks} rank{'s' * (first.ranks > 1)}\n"
+        f"\n{cell.name}: {cell.workload.steps[cell.device]} steps of"
+        f" {cell.workload.batch_size} rows, {cell.ranks} rank{'s' * (cell.ranks > 1)}\n"
         f"  {'':26}{'us/step':>9}{'spread':>7}{'/gdeep':>8}{'loss':>8}{'warm-up':>8}"
     )
-    times = {cell.contender.name: median(cell.step_seconds) for cell in cells if not cell.failure}
-    for cell in cells:
-        name = cell.contender.name
-        if cell.failure:
+    results = {trial.contender.name: trial.result for trial in trials}
+    times = {name: result["seconds"] for name, result in results.items() if "seconds" in result}
+    for name, result in results.items():
+        if name not in times:
             print(f"  {name:26}{'failed':>9}")
             continue
-        spread = (max(cell.step_seconds) - min(cell.step_seconds)) / times[name]
+        spread = (max(result["rounds"]) - min(result["rounds"])) / times[name]
         ratio = f"{times[name] / times['gdeep']:.2f}" if "gdeep" in times else ""
+        remark = "" if result["loss"] < UNTRAINED_LOSS else "  NOT TRAINED"
         print(
-            f"  {name:26}{times[name] * 1e6:9,.1f}{spread:7.0%}{ratio:>8}{cell.loss:8.4f}"
-            f"{cell.warm_up_seconds:6.0f} s{'' if cell.loss < UNTRAINED_LOSS else '  NOT TRAINED'}"
+            f"  {name:26}{times[name] * 1e6:9,.1f}{spread:7.0%}{ratio:>8}{result['loss']:8.4f}"
+            f"{result['set_up_seconds']:6.0f} s{remark}"
         )
-    peers = [cell for cell in cells if cell.contender.library != "gdeep"]
-    finished = [cell.contender.name for cell in peers if not cell.failure]
+    peers = [trial.contender.name for trial in trials if trial.contender.library != "gdeep"]
+    finished = [name for name in peers if name in times]
     if finished and "gdeep" in times:
         fastest = min(finished, key=times.__getitem__)
         caveat = "" if len(finished) == len(peers) else " that finished"

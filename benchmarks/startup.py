@@ -30,7 +30,7 @@ def run_example(until: str, ranks: int, cache: str) -> tuple[float, float]:
     if result.returncode or len(readings) != ranks:
         sys.exit(f"the example failed:\n{result.stdout}{result.stderr}")
     end, peak = (max(map(float, column)) for column in zip(*readings, strict=True))
-    return end - start, peak / 1e6
+    return end - start, peak
 
 
 def main() -> None:

@@ -6,6 +6,12 @@ from math import prod
 import numpy as np
 
 IMAGE_SHAPE = (28, 28, 1)
+MNIST_FILES = (
+    "train-images-idx3-ubyte.gz",
+    "train-labels-idx1-ubyte.gz",
+    "t10k-images-idx3-ubyte.gz",
+    "t10k-labels-idx1-ubyte.gz",
+)
 LEARNING_RATE = 0.02
 MOMENTUM = 0.9
 BETAS, ADAM_EPS = (0.9, 0.999), 1e-8
@@ -57,11 +63,15 @@ class Workload:
                     kernels[index] = (size, size, shape[2], filters)
         return kernels
 
-    def step_flops(self) -> int:
-        """Of a step's products, zeros included. The first layer's input needs no gradient."""
+    def layer_flops(self) -> list[int]:
+        """Of each product of one row's forward pass, zeros included."""
         outputs = self.shapes()[1:]
-        products = [prod(kernel) * prod(outputs[i][:-1]) for i, kernel in self.kernels().items()]
-        return 2 * self.batch_size * (3 * sum(products) - products[0])
+        return [2 * prod(kernel) * prod(outputs[i][:-1]) for i, kernel in self.kernels().items()]
+
+    def step_flops(self) -> int:
+        """The first layer's input needs no gradient."""
+        forward = self.layer_flops()
+        return self.batch_size * (3 * sum(forward) - forward[0])
 
     def initial_weights(self) -> list[np.ndarray]:
         """In the order and layouts of gdeep's `set_weights`. Kernels are He-normal."""

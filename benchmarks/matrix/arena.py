@@ -1,20 +1,20 @@
-"""Times cells in one process for each library, which is stopped while the others work."""
+"""Times cells in one worker for each library, which is stopped while the others work."""
 
 import subprocess
 import sys
-from dataclasses import asdict
 from pathlib import Path
-from statistics import median
 
 from benchmarks.contenders import Contender
-from benchmarks.inputs import write_pictures
+from benchmarks.inputs import write_mnist_files, write_pictures
+from benchmarks.jobs import commands
 from benchmarks.launch import environment
-from benchmarks.matrix.cases import Case
+from benchmarks.matrix.architectures import ROUND_SECONDS
 from benchmarks.process import Worker
-from gdeep.data import datasets
+from benchmarks.trial import Cell, Trial
 
 AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+popcnt",
     "OPENBLAS_CORETYPE": "Haswell",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -37,62 +37,42 @@ class Arena:
         command = [sys.executable, "-m", "benchmarks.matrix.peak"]
         return float(subprocess.check_output(command, env=environment(**self.limits)))
 
-    def write_inputs(self, case: Case) -> None:
+    def write_inputs(self, cell: Cell) -> None:
         """Raises `DataUnavailableError` for data that is absent."""
-        if case.settings == ("mnist",):
-            datasets.mnist()
-            # The peers read the very files that gdeep does.
-            folder = datasets._data_folder() / "mnist"
-            paths = (str(datasets._locate(folder, name)) for name in datasets._FILES)
-            (self.folder / "mnist-files").write_text("\n".join(paths))
-        elif case.workload and case.workload.data != "table":
-            path = self.folder / f"{case.workload.data}.npz"
-            if not path.exists():
-                print(f"Data: {write_pictures(case.workload.data, path)}")
+        data = cell.workload and cell.workload.data
+        if cell.job is commands.mnist:
+            write_mnist_files(self.folder)
+        elif data in ("mnist", "fashion") and not (self.folder / f"{data}.npz").exists():
+            print(f"Data: {write_pictures(data, self.folder)}")
 
-    def run(self, case: Case, contenders: list[Contender]) -> dict[str, dict]:
-        """Returns each contender's `seconds`, `rounds` and other facts, or its `failure`."""
-        workers = {each.name: self._worker(case, each) for each in contenders}
-        rounds: dict[str, list[float]] = {name: [] for name in workers}
-
-        def ask(name: str, request: str, /, **details: object) -> object:
-            if not workers[name].failure:
-                with workers[name].turn(f"{name}'s {request}"):
-                    return workers[name].ask(request=request, contender=name, **details)[0]
-            return None
-
+    def run(self, cell: Cell, contenders: list[Contender]) -> dict[str, dict]:
+        """Returns each contender's `Trial.result`."""
+        trials = [Trial(cell, each, self._worker(cell, each)) for each in contenders]
         # The compiled go first: a worker clears its compiler only while it holds nobody.
-        for each in sorted(contenders, key=lambda each: not each.options.get("compiled")):
-            who = {"library": each.library, "options": each.options, "inputs": str(self.folder)}
-            ask(each.name, "set-up", **asdict(case), **who)
-        running = list(workers)
+        for trial in sorted(trials, key=lambda trial: not trial.contender.options.get("compiled")):
+            trial.set_up(self.folder)
+        ours = [trial for trial in trials if trial.contender.library == "gdeep"]
+        peers = [trial for trial in trials if trial.contender.library != "gdeep"]
         for _ in range(self.rounds):
-            for name in running:
-                if seconds := ask(name, "round"):
-                    rounds[name].append(seconds)
-            best = {name: min(rounds[name]) for name in running if name != "gdeep" and rounds[name]}
-            limit = _HOPELESS * min(best.values(), default=0)
-            running = [name for name in running if best.get(name, 0) <= limit]
-
-        results = {}
-        for name, worker in workers.items():
-            facts = ask(name, "facts")
-            if worker.failure:
-                last_words = worker.log.read_text(errors="replace").strip().splitlines()[-1:]
-                results[name] = {"failure": ": ".join([worker.failure, *last_words])}
-            else:
-                results[name] = {"seconds": median(rounds[name]), "rounds": rounds[name], **facts}
-        return results
+            for trial in ours + peers:
+                trial.time_round(0.75 * ROUND_SECONDS)
+            peers = [trial for trial in peers if trial.rounds]
+            limit = _HOPELESS * min((min(trial.rounds) for trial in peers), default=0)
+            peers = [trial for trial in peers if min(trial.rounds) <= limit]
+        for trial in trials:
+            trial.finish()
+        return {trial.contender.name: trial.result for trial in trials}
 
     def close(self) -> None:
         for worker in self.workers.values():
             worker.close()
 
-    def _worker(self, case: Case, contender: Contender) -> Worker:
-        # A child's peak memory starts from its parent's, so commands have a small parent.
-        key = "command" if case.job == "command" else contender.library
+    def _worker(self, cell: Cell, contender: Contender) -> Worker:
+        key, settings = f"{contender.library}-{cell.ranks}", contender.tuned_environment()
+        if cell.job.__module__ == commands.__name__:
+            # A child's peak memory starts from its parent's, so commands have a small parent.
+            key, settings = "commands", {}
         if key not in self.workers or self.workers[key].failure:
-            settings = ({} if key == "command" else contender.tuned_environment()) | self.limits
             log = self.folder / f"{key}.log"
-            self.workers[key] = Worker(f"{__package__}.worker", 1, settings, _TIMEOUT_SECONDS, log)
+            self.workers[key] = Worker(cell.ranks, settings | self.limits, _TIMEOUT_SECONDS, log)
         return self.workers[key]

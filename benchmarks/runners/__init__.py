@@ -6,7 +6,7 @@
 - `predictor()`: a function from NumPy rows to NumPy logits;
 - `about`: the library's version and what it runs on.
 
-scikit-learn only trains, and ONNX Runtime only predicts.
+scikit-learn has no `step`, and ONNX Runtime only predicts.
 """
 
 from dataclasses import dataclass
@@ -33,8 +33,3 @@ class Job:
 
     def shuffled_batches(self, rng: np.random.Generator) -> np.ndarray:
         return rng.permutation(len(self.x)).reshape(-1, self.workload.batch_size)
-
-
-def repeated(array: np.ndarray, rows: int) -> np.ndarray:
-    """The first rows, which repeat where there are too few."""
-    return array.take(np.arange(rows), axis=0, mode="wrap")

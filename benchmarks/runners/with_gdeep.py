@@ -20,11 +20,13 @@ def build(workload: Workload, rescale: bool) -> gdeep.Sequential:
 
 
 class Runner:
-    def __init__(self, job: Job, host_data: bool = False) -> None:
+    def __init__(self, job: Job, host_data: bool = False, **settings: str) -> None:
+        """`settings` are the trainer's."""
         self.model = build(job.workload, rescale=job.x.dtype == np.uint8)
         rate, adam = job.workload.learning_rate, job.workload.optimizer == "adam"
         optimizer = gdeep.Adam(rate) if adam else gdeep.Momentum(rate, momentum=MOMENTUM)
-        self.trainer = gdeep.Trainer(self.model, optimizer, batch_size=job.workload.batch_size)
+        batch_size = job.workload.batch_size
+        self.trainer = gdeep.Trainer(self.model, optimizer, batch_size=batch_size, **settings)
         self.step = self.trainer.step
         self.data = gdeep.Dataset(job.x if host_data else gmat.asarray(job.x), job.y)
         self.first_rows = gdeep.Dataset(job.x[:LOSS_ROWS], job.y[:LOSS_ROWS])

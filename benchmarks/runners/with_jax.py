@@ -14,10 +14,16 @@ from benchmarks.workloads import ADAM_EPS, BETAS, LOSS_ROWS, MOMENTUM, NORM_EPS,
 
 class Runner:
     def __init__(
-        self, job: Job, scan: bool = False, unroll: int = 1, prng: str = "threefry2x32"
+        self,
+        job: Job,
+        scan: bool = False,
+        unroll: int = 1,
+        prng: str = "threefry2x32",
+        precision: str = "float32",
     ) -> None:
         jax.config.update("jax_platforms", job.device)
-        jax.config.update("jax_default_matmul_precision", "highest")  # no TF32
+        is_bf16 = precision == "bf16"
+        jax.config.update("jax_default_matmul_precision", None if is_bf16 else "highest")  # no TF32
         self.job = job
         self.x = jnp.asarray(job.scaled_x())
         self.y = jnp.asarray(job.y.astype(np.int32))
@@ -30,8 +36,10 @@ class Runner:
         self.rng = np.random.default_rng(0)
         self.batches = self._shuffle()
 
-        step = partial(train_step, job.workload, prng)
-        self.update = jax.jit(partial(update, job.workload, prng), donate_argnums=0)
+        operands = jnp.bfloat16 if is_bf16 else jnp.float32
+        one_update = partial(update, job.workload, prng, operands)
+        step = partial(train_step, one_update)
+        self.update = jax.jit(one_update, donate_argnums=0)
         steps = len(self.batches)
 
         def scan_steps(state: tuple, *data: jax.Array) -> tuple:
@@ -73,18 +81,21 @@ class Runner:
 
 
 def train_step(
-    workload: Workload, prng: str, state: tuple, x: jax.Array, y: jax.Array, batches: jax.Array
+    one_update: Callable, state: tuple, x: jax.Array, y: jax.Array, batches: jax.Array
 ) -> tuple:
     rows = batches[state[-1] % len(batches)]
     x, y = (array.at[rows].get(mode="promise_in_bounds") for array in (x, y))
-    return update(workload, prng, state, x, y)[0]
+    return one_update(state, x, y)[0]
 
 
-def update(workload: Workload, prng: str, state: tuple, x: jax.Array, y: jax.Array) -> tuple:
+def update(
+    workload: Workload, prng: str, operands: type, state: tuple, x: jax.Array, y: jax.Array
+) -> tuple:
     """Returns the new state and the loss."""
     params, slots, key, step = state
     step_key = jax.random.fold_in(jax.random.wrap_key_data(key, impl=prng), step)
-    loss, grads = jax.value_and_grad(partial(mean_loss, workload.layers))(params, x, y, step_key)
+    loss_and_grads = jax.value_and_grad(partial(mean_loss, workload.layers))
+    loss, grads = loss_and_grads(params, x, y, step_key, operands)
     rule = partial(adam, step + 1) if workload.optimizer == "adam" else momentum
     moves, slots = zip(*map(rule, grads, slots), strict=True)
     params = [old - workload.learning_rate * move for old, move in zip(params, moves, strict=True)]
@@ -104,23 +115,35 @@ def adam(count: jax.Array, grad: jax.Array, slots: list) -> tuple:
 
 
 def mean_loss(
-    layers: tuple, params: list, x: jax.Array, y: jax.Array, key: jax.Array | None
+    layers: tuple,
+    params: list,
+    x: jax.Array,
+    y: jax.Array,
+    key: jax.Array | None,
+    operands: type = jnp.float32,
 ) -> jax.Array:
-    x = logits(layers, params, x, key)
+    x = logits(layers, params, x, key, operands)
     return -(jax.nn.log_softmax(x) * jax.nn.one_hot(y, x.shape[1])).sum() / len(x)
 
 
-def logits(layers: tuple, params: list, x: jax.Array, key: jax.Array | None) -> jax.Array:
-    """Dropout is off where `key` is None. BatchNorm is spared its running statistics."""
+def logits(
+    layers: tuple, params: list, x: jax.Array, key: jax.Array | None, operands: type = jnp.float32
+) -> jax.Array:
+    """Dropout is off where `key` is None. BatchNorm is spared its running statistics.
+
+    `operands` is the type of each product's factors. All else is float32.
+    """
     weights = iter(params)
     for index, layer in enumerate(layers):
         match layer:
             case ("Dense", _):
-                x = x @ next(weights) + next(weights)
+                factors = x.astype(operands), next(weights).astype(operands)
+                x = jnp.matmul(*factors, preferred_element_type=jnp.float32) + next(weights)
             case ("Conv2D", _, _, stride, padding):
                 layout = ("NHWC", "HWIO", "NHWC")
+                factors = x.astype(operands), next(weights).astype(operands)
                 x = lax.conv_general_dilated(
-                    x, next(weights), (stride, stride), padding.upper(), dimension_numbers=layout
+                    *factors, (stride, stride), padding.upper(), dimension_numbers=layout
                 )
                 x += next(weights)
             case ("ReLU",):

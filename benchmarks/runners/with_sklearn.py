@@ -1,5 +1,7 @@
 """`MLPClassifier` in float32, an epoch to each `partial_fit`."""
 
+from collections.abc import Callable
+
 import numpy as np
 import sklearn
 from sklearn.metrics import log_loss
@@ -36,6 +38,10 @@ class Runner:
 
     def epoch(self) -> None:
         self.model.partial_fit(self.x, self.y)
+
+    def predictor(self) -> Callable:
+        self.model.out_activation_ = "identity"  # logits, as from the others
+        return lambda x: self.model.predict_proba(x.reshape(len(x), -1))
 
     def loss(self) -> float:
         probabilities = self.model.predict_proba(self.x[:LOSS_ROWS])

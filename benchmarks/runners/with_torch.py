@@ -13,7 +13,12 @@ from benchmarks.workloads import LOSS_ROWS, MOMENTUM, Workload
 
 class Runner:
     def __init__(
-        self, job: Job, compiled: bool = False, graph: bool = False, channels_last: bool = False
+        self,
+        job: Job,
+        compiled: bool = False,
+        graph: bool = False,
+        channels_last: bool = False,
+        precision: str = "float32",
     ) -> None:
         torch.manual_seed(job.rank)
         torch.set_flush_denormal(True)
@@ -38,6 +43,10 @@ class Runner:
         if compiled:
             self.batch_loss = torch.compile(self._batch_loss, dynamic=False, fullgraph=True)
             self.loss_of = torch.compile(self._loss_of, dynamic=False, fullgraph=True)
+        if precision == "bf16":
+            # A CUDA graph cannot record the cache of cast weights, and each is used only once.
+            autocast = torch.autocast(job.device, torch.bfloat16, cache_enabled=False)
+            self.batch_loss, self.loss_of = autocast(self.batch_loss), autocast(self.loss_of)
 
         # The batches are views of one buffer, so a recorded graph sees each new shuffle.
         self.shuffler = torch.Generator(job.device).manual_seed(0)
@@ -179,8 +188,9 @@ def build(workload: Workload, channels_last: bool) -> nn.Module:
 
 def distribute(model: nn.Module, job: Job) -> nn.Module:
     torch.set_num_threads(max(1, len(os.sched_getaffinity(0)) // job.ranks))
-    store = (job.folder / "store").as_uri()
-    torch.distributed.init_process_group("gloo", store, rank=job.rank, world_size=job.ranks)
+    if not torch.distributed.is_initialized():
+        store = (job.folder / "store").as_uri()
+        torch.distributed.init_process_group("gloo", store, rank=job.rank, world_size=job.ranks)
     return nn.parallel.DistributedDataParallel(
         model, gradient_as_bucket_view=True, static_graph=True
     )

@@ -5,7 +5,7 @@ from math import ceil
 import torch
 from torch import nn
 
-from benchmarks.matrix.recipe import MLP, rates, read_mnist
+from benchmarks.programs.mnist_recipe import MLP, rates, read_mnist
 from benchmarks.runners.with_torch import build
 from benchmarks.workloads import MOMENTUM
 

@@ -1,12 +1,12 @@
-"""The recipe of examples/mlp_mnist.py, for peers. Each takes MNIST's four files as arguments."""
+"""The recipe of examples/mlp_mnist.py, for peers."""
 
 import gzip
-import sys
+import os
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.workloads import IMAGE_SHAPE, WORKLOADS
+from benchmarks.workloads import IMAGE_SHAPE, MNIST_FILES, WORKLOADS
 
 MLP = WORKLOADS["mlp"]
 EPOCHS = 5
@@ -17,11 +17,10 @@ def read_mnist() -> tuple[np.ndarray, ...]:
     """The pixels stay bytes, to spare memory."""
 
     def read(name: str, header: int) -> np.ndarray:
-        content = Path(name).read_bytes()
-        content = gzip.decompress(content) if name.endswith(".gz") else content
-        return np.frombuffer(content, np.uint8, offset=header)
+        content = Path(os.environ["GDEEP_DATA"], "mnist", name).read_bytes()
+        return np.frombuffer(gzip.decompress(content), np.uint8, offset=header)
 
-    x, y, test_x, test_y = map(read, sys.argv[1:], (16, 8, 16, 8))
+    x, y, test_x, test_y = map(read, MNIST_FILES, (16, 8, 16, 8))
     return x.reshape(-1, *IMAGE_SHAPE), y, test_x.reshape(-1, *IMAGE_SHAPE), test_y
 
 

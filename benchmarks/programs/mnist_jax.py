@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.matrix.recipe import MLP, glorot_weights, rates, read_mnist
+from benchmarks.programs.mnist_recipe import MLP, glorot_weights, rates, read_mnist
 from benchmarks.runners.with_jax import logits, mean_loss
 from benchmarks.workloads import MOMENTUM
 
