@@ -2,33 +2,35 @@
 
 import argparse
 import math
-from pathlib import Path
 
 import gdeep
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--epochs", type=int, default=5)
-parser.add_argument("--batch-size", type=int, default=128, help="over all ranks together")
-parser.add_argument("--hidden", type=int, nargs="+", default=[512, 512], help="each layer's units")
-parser.add_argument("--seed", type=int, default=0)
-parser.add_argument("--out", default="mnist.pkl", help="where the model is saved")
-parser.add_argument("--checkpoint", help="a file to save the run in; the same command resumes it")
-args = parser.parse_args()
-if args.checkpoint and Path(args.checkpoint).resolve() == Path(args.out).resolve():
-    parser.error("--checkpoint and --out must be different files")
 
-with gdeep.plain_errors():
-    is_first = gdeep.world().rank == 0
-    gdeep.check_writable(args.out)
-
-    note = ""
+def load_mnist():
+    """The training and test data, and a note that says when they are only the sample."""
     try:
-        train, test = gdeep.datasets.mnist()
+        return *gdeep.datasets.mnist(), ""
     except gdeep.datasets.DataUnavailableError as error:
-        train, test = gdeep.datasets.mnist_sample()
-        note = " (on the built-in sample of 5,000 digits)"
-        if is_first:
-            print(f"Training on the built-in sample of 5,000 digits: {error}", flush=True)
+        sample = "the built-in sample of 5,000 digits"
+        if gdeep.world().rank == 0:
+            print(f"Training on {sample}: {error}", flush=True)
+        return *gdeep.datasets.mnist_sample(), f" (on {sample})"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--batch-size", type=int, default=128, help="over all ranks together")
+    parser.add_argument("--hidden", type=int, nargs="+", default=[512, 512], help="layers' units")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", default="mnist.pkl", help="where the model is saved")
+    parser.add_argument("--checkpoint", help="a file to save the run in; the same command resumes")
+    args = parser.parse_args()
+
+    is_first = gdeep.world().rank == 0
+    if is_first:
+        gdeep.check_writable(args.out, args.checkpoint)
+    train, test, note = load_mnist()
 
     layers = [gdeep.Rescale(1 / 255), gdeep.Flatten()]
     for units in args.hidden:
@@ -46,3 +48,8 @@ with gdeep.plain_errors():
     if is_first:
         gdeep.save(model, args.out)
         print(f"test accuracy: {accuracy:.4f}{note}")
+
+
+if __name__ == "__main__":
+    with gdeep.plain_errors():
+        main()

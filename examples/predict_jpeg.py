@@ -5,7 +5,6 @@ import io
 import sys
 
 import gdeep
-from gdeep.cli.output import check_outputs
 from gdeep.data.pictures import open_picture
 from gdeep.storage.atomic import write_atomically
 
@@ -43,7 +42,7 @@ def main() -> int:
     parser.add_argument("--show", metavar="FILE.png", help=f"draw the first {MOST_SHOWN} there")
     args = parser.parse_args()
 
-    check_outputs([args.show], [args.model, *args.photos])
+    gdeep.check_writable(args.show, inputs=[args.model, *args.photos])
     model = gdeep.load(args.model)
     status, results = 0, []
     for photo in args.photos:

@@ -7,7 +7,7 @@ from gdeep.cli import output
 from gdeep.cli.arguments import reading_options
 from gdeep.data.sources import read_source, schema_of
 from gdeep.scoring import score
-from gdeep.storage import load
+from gdeep.storage import check_writable, load
 
 
 def run(args: Namespace) -> int:
@@ -15,7 +15,7 @@ def run(args: Namespace) -> int:
     model = load(args.model)
     schema = schema_of(model)
     reading = read_source(args.data, reading_options(args), schema)
-    output.check_outputs([args.report], [args.model, *reading.files])
+    check_writable(args.report, inputs=[args.model, *reading.files])
     output.tell(reading.notes)
     data = reading.dataset()
     evaluation = score(model, data)

@@ -6,13 +6,13 @@ import onnx
 
 from gdeep.cli import output
 from gdeep.export import to_onnx
-from gdeep.storage import load
+from gdeep.storage import check_writable, load
 from gdeep.storage.atomic import write_atomically
 
 
 def run(args: Namespace) -> int:
     model = load(args.model)
-    output.check_outputs([args.out], [args.model])
+    check_writable(args.out, inputs=[args.model])
     exported = to_onnx(model, args.input_dtype)
     write_atomically(args.out, exported.SerializeToString())
     dtype = onnx.helper.tensor_dtype_to_np_dtype(exported.graph.input[0].type.tensor_type.elem_type)

@@ -12,7 +12,18 @@ from gdeep.distributed import world
 from gdeep.errors import InputError
 
 
+class _NoPandas:
+    """pyarrow imports pandas wherever it finds it, for 0.2 s and 50 MB. No command needs it."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the gdeep command does without pandas", name=name)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Without ``arguments``, it is the process's whole program."""
+    if arguments is None:
+        sys.meta_path.insert(0, _NoPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not fail on an ASCII terminal
         sys.stdout.reconfigure(errors="backslashreplace")
     args = parser().parse_args(arguments)

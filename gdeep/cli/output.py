@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import sys
 from collections.abc import Iterable, Mapping
 from importlib import import_module
@@ -12,7 +11,6 @@ from typing import Any
 
 from gdeep.data.wording import flattened
 from gdeep.errors import InputError
-from gdeep.storage import check_writable
 from gdeep.training.metrics import Evaluation
 
 
@@ -47,32 +45,6 @@ def scores_as_data(evaluation: Evaluation, classes: list[str] | None) -> dict[st
     columns = {n: getattr(evaluation, n).tolist() for n in ("precision", "recall", "f1", "support")}
     by_class = {name: {k: v[i] for k, v in columns.items()} for i, name in enumerate(classes)}
     return {**evaluation.scores(), "classes": by_class, "confusion": evaluation.confusion.tolist()}
-
-
-def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | Path]) -> None:
-    """Refuse an output that cannot be written, or that is an input or another output."""
-    paths = [path for path in outputs if path is not None]
-    by_identity = {_identity(path): path for path in paths}
-    if len(by_identity) < len(paths):
-        raise InputError(f"two of the outputs {', '.join(paths)} are one file; give each its own")
-    if any(os.path.exists(os.path.expanduser(path)) for path in paths):
-        for source in inputs:
-            if output := by_identity.get(_identity(source)):
-                raise InputError(
-                    f"{output} would overwrite the input {source}; choose another path"
-                )
-    for path in paths:
-        check_writable(path)
-
-
-def _identity(path: str | Path) -> Any:
-    """The same for every name of a file, through hard and symbolic links."""
-    real = os.path.realpath(os.path.expanduser(path))
-    try:
-        status = os.stat(real)
-    except OSError:
-        return os.path.normcase(real)
-    return status.st_dev, status.st_ino
 
 
 def adapter(name: str) -> ModuleType:

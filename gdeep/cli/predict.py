@@ -17,7 +17,7 @@ from gdeep.data.sources import read_source, schema_of
 from gdeep.data.wording import counted
 from gdeep.errors import InputError
 from gdeep.layers.sequential import Sequential
-from gdeep.storage import load
+from gdeep.storage import check_writable, load
 from gdeep.storage.atomic import write_atomically
 
 Answer = dict[str, Any]
@@ -28,7 +28,7 @@ _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # and their full-width 
 
 def run(args: Namespace) -> int:
     model = load(args.model)
-    output.check_outputs([args.out], [args.model, *args.inputs])
+    check_writable(args.out, inputs=[args.model, *args.inputs])
     answers: list[Answer] = []
     notes, errors = [], []
     for source in args.inputs:
@@ -42,10 +42,8 @@ def run(args: Namespace) -> int:
     output.tell(notes)
     output.tell(errors, "error")
     if args.out and answers:
-        folders = (Path(source).expanduser() for source in args.inputs)
-        output.check_outputs(
-            [args.out], (p for f in folders if os.path.isdir(f) for p in pictures_in(f, []))
-        )
+        folders = filter(os.path.isdir, (Path(source).expanduser() for source in args.inputs))
+        check_writable(args.out, inputs=(p for folder in folders for p in pictures_in(folder, [])))
         write_atomically(args.out, _as_csv(answers))
     if args.json:
         output.print_json({"predictions": answers, "notes": notes, "errors": errors})

@@ -21,7 +21,7 @@ from gdeep.data.wording import listed
 from gdeep.distributed import world
 from gdeep.errors import InputError
 from gdeep.scoring import score
-from gdeep.storage import save
+from gdeep.storage import check_writable, save
 from gdeep.training.callbacks import Callback, EarlyStopping
 from gdeep.training.trainer import Trainer
 
@@ -49,15 +49,15 @@ class _Parts:
 def run(args: Namespace) -> int:
     ranks = world()
     is_first = ranks.rank == 0
-    outputs = [args.out, args.report, args.checkpoint] if is_first else []
+    outputs = [args.out, args.report, args.checkpoint] if is_first else [None]
     with ranks.together():
-        output.check_outputs(outputs, [args.data])  # before a long read, and after it
+        check_writable(*outputs, inputs=[args.data])  # before a long read, and after it
         report = output.adapter("report") if args.report else None
         callbacks: list[Callback] = []
         if args.tensorboard:
             callbacks.append(output.adapter("tensorboard").TensorBoard(args.tensorboard))
         parts = _read(args, progress=is_first)
-        output.check_outputs(outputs, parts.files)
+        check_writable(*outputs, inputs=parts.files)
     given = {field.name: getattr(args, field.name) for field in dataclasses.fields(Recipe)}
     recipe = Recipe.choose(parts.training, **given)
     trainer = recipe.trainer(parts.training, args.seed)
@@ -148,7 +148,8 @@ def _held_out(reading: Reading, share: float, seed: int) -> NDArray[np.bool_]:
     order = order[np.argsort(reading.y[order], kind="stable")]
     is_due = np.diff(np.floor(np.arange(len(order) + 1) * share + 0.5)) > 0
     if reading.schema["classes"]:
-        for first, count in zip(*np.unique(reading.y[order], True, False, True)[1:], strict=True):
+        _, firsts, counts = np.unique(reading.y[order], return_index=True, return_counts=True)
+        for first, count in zip(firsts, counts, strict=True):
             is_due[first] &= not is_due[first : first + count].all()
     held = np.zeros(len(order), bool)
     held[order] = is_due

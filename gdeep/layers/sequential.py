@@ -132,8 +132,8 @@ class Sequential:
         return f"Sequential({list(self.layers)}, input_shape={self.input_shape})"
 
     def describe(self) -> dict[str, Any]:
-        """The whole model as plain data and arrays."""
-        state = self.__getstate__()
+        """The whole model as plain data and arrays, which the next step may change."""
+        state = self._state(self.weights.views())
         # Such a file could not be loaded, and might replace one that can.
         if not all(np.isfinite(array).all() for array in state["weights"]):
             raise DivergedError("the model's weights are not finite; train it at a lower rate")
@@ -161,6 +161,9 @@ class Sequential:
         )
 
     def __getstate__(self) -> dict[str, Any]:
+        return self._state(self.get_weights())
+
+    def _state(self, weights: list[NDArray[Any]]) -> dict[str, Any]:
         return {
             "input_shape": self.input_shape,
             "dtype": self.dtype.name,
@@ -168,7 +171,7 @@ class Sequential:
             "layers": self.layers,
             "frozen": sorted(self.frozen),
             "metadata": self.metadata,
-            "weights": self.get_weights(),
+            "weights": weights,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:

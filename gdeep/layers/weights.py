@@ -72,13 +72,17 @@ class Weights:
         return all(bool(xp.isfinite(buffer).all()) for buffer in self.buffers)
 
     def get(self) -> list[NDArray[Any]]:
+        return [view.copy() for view in self.views()]
+
+    def views(self) -> list[NDArray[Any]]:
+        """The arrays of ``get`` without a copy, so the next step may change them."""
         backend = self._backend or backends.Backend()
         return self.unflatten(*map(backend.to_numpy, self._buffers))
 
     def unflatten(self, params: NDArray[Any], state: NDArray[Any]) -> list[NDArray[Any]]:
-        """New arrays, in the order of ``entries``, from flat NumPy buffers."""
+        """Views of flat NumPy buffers, in the order of ``entries``."""
         return [
-            (state if e.is_state else params)[e.slot.span].reshape(e.slot.shape).copy()
+            (state if e.is_state else params)[e.slot.span].reshape(e.slot.shape)
             for e in self.entries
         ]
 

@@ -3,19 +3,37 @@
 import os
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
-from gdeep.errors import ModelFileError
+from gdeep.errors import InputError, ModelFileError
 
 FilePath = str | os.PathLike[str]
 
 
-def check_writable(path: FilePath) -> None:
-    """Raise ``ModelFileError`` now if saving to ``path`` would fail later. Changes nothing."""
-    with _draft_beside(path) as (draft, _):
-        _write_through(draft, b"\0")  # An empty file would fit on a full disk.
+def check_writable(
+    path: FilePath | None, *others: FilePath | None, inputs: Iterable[FilePath] = ()
+) -> None:
+    """Raise ``ModelFileError`` now if writing these files would fail later. Changes nothing.
+
+    None is passed over. Two paths to one file, or to one of ``inputs``, are an ``InputError``.
+    """
+    paths = [each for each in (path, *others) if each is not None]
+    by_identity = {_identity(each): each for each in paths}
+    if len(by_identity) < len(paths):
+        names = ", ".join(map(str, paths))
+        raise InputError(f"two of the outputs {names} are one file; give each its own")
+    if any(os.path.exists(_target(each)) for each in paths):
+        for source in inputs:
+            if output := by_identity.get(_identity(source)):
+                raise InputError(
+                    f"{output} would overwrite the input {source}; choose another path"
+                )
+    for each in paths:
+        with _draft_beside(each) as (draft, _), _synced(draft) as file:
+            file.write(b"\0")  # An empty file would fit on a full disk.
 
 
 def remove_drafts(path: FilePath) -> None:
@@ -26,10 +44,20 @@ def remove_drafts(path: FilePath) -> None:
             draft.unlink()
 
 
-def write_atomically(path: FilePath, data: bytes | memoryview) -> None:
-    """Put ``data`` at ``path`` durably. Of several writers at once, one wins whole."""
+def write_atomically(path: FilePath, data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
+    """A file that durably takes the place of ``path`` if the block ends well.
+
+    Of several writers at once, one wins whole.
+    """
     with _draft_beside(path) as (draft, target):
-        _write_through(draft, data)
+        with _synced(draft) as file:
+            yield file
         with suppress(OSError):  # There is no old file, or the file system has no modes.
             shutil.copymode(target, draft)
         draft.replace(target)
@@ -43,11 +71,29 @@ def write_atomically(path: FilePath, data: bytes | memoryview) -> None:
             os.close(folder)
 
 
-def _write_through(path: Path, data: bytes | memoryview) -> None:
+def start_syncing(file: BinaryIO) -> None:
+    """Let the disk begin on what ``file`` holds so far, while the caller works on."""
+    file.flush()
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError):  # It is only advice.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+@contextmanager
+def _synced(path: Path) -> Iterator[BinaryIO]:
     with path.open("xb") as file:
-        file.write(data)
+        yield file
         file.flush()
         os.fsync(file.fileno())
+
+
+def _identity(path: FilePath) -> object:
+    """The same for every name of a file, through hard and symbolic links."""
+    try:
+        status = _target(path).stat()
+    except OSError:
+        return os.path.normcase(_target(path))
+    return status.st_dev, status.st_ino
 
 
 def _target(path: FilePath) -> Path:

@@ -14,7 +14,7 @@ from typing import Any
 
 from gdeep.errors import ModelFileError
 from gdeep.storage import plain_data
-from gdeep.storage.atomic import FilePath, write_atomically
+from gdeep.storage.atomic import FilePath, replacing, start_syncing
 
 MAX_OPCODES = 1_000_000  # About one a value; an array of any size takes a dozen.
 
@@ -51,8 +51,10 @@ def write(path: FilePath, kind: str, version: int, content: Any) -> None:
     except ValueError as error:
         raise ModelFileError(f"cannot write {path}: {error}") from error
     data = stream.getbuffer()
-    data[_DIGEST] = _digest(data)
-    write_atomically(path, data)
+    with replacing(path) as file:
+        file.write(data[: _DIGEST.start])
+        start_syncing(file)  # The disk and the hash each take about as long as the other.
+        file.write(_digest(data) + _ENDING)
 
 
 def read(path: FilePath, kind: str, version: int) -> Any:
@@ -61,7 +63,7 @@ def read(path: FilePath, kind: str, version: int) -> Any:
         with Path(path).expanduser().open("rb") as file:
             header = file.read(_HEADER_BYTES)
             _check_header(path, header, kind, version)  # A large foreign file is never read.
-            data = header + file.read()
+            data = _whole(file, header)
     except OSError as error:
         raise ModelFileError(
             f"cannot read {path}: {error.strerror or error}; give the path of a saved {kind}"
@@ -74,9 +76,19 @@ def read(path: FilePath, kind: str, version: int) -> Any:
         )
     try:
         _check_opcodes(data)
-        return plain_data.decode(pickle.loads(data)["content"])
+        content = pickle.loads(data)["content"]
+        del data  # The arrays can then reuse its memory.
+        return plain_data.decode(content)
     except Exception as error:  # The pickle module documents no narrower class for bad input.
         raise ModelFileError(f"{path} is not a valid gdeep {kind} file: {error}") from error
+
+
+def _whole(file: io.BufferedReader, header: bytes) -> bytes:
+    if not file.seekable():  # a pipe
+        return header + file.read()
+    unbuffered = io.FileIO(file.fileno(), closefd=False)  # Each join would copy the weights.
+    unbuffered.seek(0)
+    return unbuffered.readall()
 
 
 def _digest(data: bytes | memoryview) -> bytes:

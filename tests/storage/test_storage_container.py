@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from gdeep.errors import ModelFileError
+from gdeep.errors import InputError, ModelFileError
 from gdeep.storage import check_writable, container
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
@@ -197,6 +197,28 @@ def test_check_writable_changes_nothing(path):
     path.write_bytes(b"old")
     check_writable(path)
     assert path.read_bytes() == b"old"
+
+
+@posix_only
+def test_check_writable_refuses_two_names_of_one_file(path, tmp_path):
+    other = tmp_path / "other.pkl"
+    check_writable(path, None, other, inputs=[tmp_path / "data.csv"])
+    with pytest.raises(InputError, match="are one file"):
+        check_writable(path, f"{tmp_path}/./net.pkl")
+    path.write_bytes(b"old")
+    other.hardlink_to(path)
+    with pytest.raises(InputError, match=r"would overwrite the input .*other\.pkl"):
+        check_writable(path, inputs=[other])
+
+
+@posix_only
+def test_a_file_is_read_from_a_pipe(path):
+    write(path, [1, "a" * 500])
+    out, into = os.pipe()
+    with open(out, "rb"):
+        with open(into, "wb") as pipe:
+            pipe.write(path.read_bytes())
+        assert read(f"/dev/fd/{out}") == [1, "a" * 500]
 
 
 @posix_only

@@ -63,6 +63,7 @@ def test_custom_layer(tmp_path):
         (["--epochs", "-1"], "epochs", None),
         (["--hidden", "0"], "Dense units", None),
         (["--out", "missing/model.pkl"], "missing", None),
+        (["--out", "same.pkl", "--checkpoint", "./same.pkl"], "one file", 2),
     ],
 )
 def test_an_error_is_one_line(arguments, message, ranks, tmp_path):
