@@ -34,9 +34,13 @@ class _Mark:
 
 def find_ink(gray: Levels) -> Levels | None:
     """Return the digit alone, 1 on its strokes and 0 off them, or None if there is none."""
-    marks = (mark for page in (gray, 1 - gray) for mark in _marks(remove_ruling(page)))
-    best = max(marks, key=lambda mark: mark.score, default=None)
-    if best is None or best.score < _LEAST_SCORE:
+    best = None
+    for page in map(remove_ruling, (gray, 1 - gray)):
+        for mask in _dark_shapes(page):
+            to_beat = best.score if best else _LEAST_SCORE
+            if (score := _score(mask, page, to_beat)) > to_beat:
+                best = _Mark(score, mask, page)
+    if best is None:
         return None
     ink = _whole_digit(best)
     solid = _without_seams(ink > ink.max() / 2)
@@ -44,8 +48,7 @@ def find_ink(gray: Levels) -> Levels | None:
     return None if is_patch else ink
 
 
-def _marks(page: Levels) -> Iterator[_Mark]:
-    """Dark marks on ``page``."""
+def _dark_shapes(page: Levels) -> Iterator[Mask]:
     maps = [_ink(page, share * max(page.shape)) for share in _PEN_RADII]
     _, coarse_noise = maps[1]  # The narrowest window is blind to coarse grain.
     for ink, noise in maps:
@@ -53,7 +56,7 @@ def _marks(page: Levels) -> Iterator[_Mark]:
         while threshold > max(noise, coarse_noise):
             for mask in _largest_shapes(ink > threshold, _MARKS_PER_THRESHOLD):
                 if _level(ink[mask]) > 1.3 * threshold:  # Or a lower threshold shows it better.
-                    yield _Mark(_score(mask, page), mask, page)
+                    yield mask
             threshold /= 1.6
 
 
@@ -97,8 +100,8 @@ def _sides_touched(mask: Mask) -> int:
     return sum(bool(side.any()) for side in (mask[0], mask[-1], mask[:, 0], mask[:, -1]))
 
 
-def _score(mask: Mask, page: Levels) -> float:
-    """How much a mark looks like a digit; 0 if it cannot be one."""
+def _score(mask: Mask, page: Levels, to_beat: float) -> float:
+    """How much a mark looks like a digit; 0 if it cannot be one, or cannot reach ``to_beat``."""
     box = bounds(mask)
     height, width = mask[box].shape
     extent = max(height, width)
@@ -109,10 +112,14 @@ def _score(mask: Mask, page: Levels) -> float:
     if extent < max(_SHORTEST, max(mask.shape) / 60, _STUBBIEST * pen) or width > 3 * height:
         return 0
     placement = _placement(mask, pen)
-    if not placement:
-        return 0
+    # The inside of a 0 is a mark of the other polarity, but no different from the paper outside.
+    from_outside = float(np.median(_border(view))) + _level(-view[stroke])
+    if from_outside < _FAINTEST or 2 * from_outside * (2.5 * extent) ** 0.5 * placement < to_beat:
+        return 0  # Most marks end here, before the costly part.
 
-    contrast = _contrast(stroke, view, pen)
+    contrast = min(_contrast(stroke, view, pen), 2 * from_outside)
+    if not contrast:
+        return 0
     solid = _without_seams(stroke)
     pen = stroke_width(solid)
     length = np.count_nonzero(solid) / pen
@@ -124,12 +131,10 @@ def _score(mask: Mask, page: Levels) -> float:
 
 def _contrast(stroke: Mask, view: Levels, pen: float) -> float:
     """How much a stroke stands out from the paper on both its sides; 0 if it does not."""
-    # The inside of a 0 is a mark of the other polarity, but no different from the paper outside.
-    from_outside = float(np.median(_border(view))) + _level(-view[stroke])
     gap = 1 + round(pen / 8)
     halo = grow(stroke, gap)
     rim = grow(halo, 2) & ~halo
-    if from_outside < _FAINTEST or not rim.any():
+    if not rim.any():
         return 0
     # A shadow fades away, or goes on at one side. Each bit of the rim is compared with the ink
     # beside it, because the light may change along a stroke.
@@ -138,7 +143,7 @@ def _contrast(stroke: Mask, view: Levels, pen: float) -> float:
     weak, usual, strong = np.quantile(steps, (0.08, 0.5, 0.8)).tolist()
     if usual < _FAINTEST or weak < 0.18 * strong:
         return 0
-    return min(math.sqrt(weak * usual), 2 * from_outside)
+    return math.sqrt(weak * usual)
 
 
 def _placement(mask: Mask, pen: float) -> float:

@@ -10,7 +10,8 @@ Mask = NDArray[np.bool_]
 def dilate(levels: Levels, radius: int, axes: tuple[int, ...] = (0, 1)) -> Levels:
     """The largest value within ``radius`` pixels along each of ``axes``."""
     for axis in axes:
-        rows = np.pad(levels.swapaxes(0, axis), ((radius, radius), (0, 0)), mode="edge")
+        padded = np.arange(-radius, levels.shape[axis] + radius)
+        rows = levels.swapaxes(0, axis).take(padded, axis=0, mode="clip")
         window = 1
         while window < 2 * radius + 1:  # Doubling the window takes log(radius) passes.
             step = min(window, 2 * radius + 1 - window)
@@ -46,9 +47,10 @@ def bounds(mask: Mask) -> tuple[slice, slice]:
 
 def stroke_width(mask: Mask) -> float:
     """Twice the area over the outline, which for a long stroke is its width."""
-    padded = np.pad(mask, 1)
-    edges = sum(np.count_nonzero(np.diff(padded, axis=axis)) for axis in (0, 1))
-    return float(2 * np.count_nonzero(mask) / (edges * np.pi / 4))  # Stairs are 4/pi too long.
+    area = np.count_nonzero(mask)
+    joints = np.count_nonzero(mask[1:] & mask[:-1]) + np.count_nonzero(mask[:, 1:] & mask[:, :-1])
+    edges = 4 * area - 2 * joints
+    return float(2 * area / (edges * np.pi / 4))  # Stairs are 4/pi too long.
 
 
 def label(mask: Mask) -> NDArray[np.intp]:
