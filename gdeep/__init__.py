@@ -1,12 +1,11 @@
 """A fast data-parallel neural-network trainer."""
 
 from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from gdeep.cli.errors import plain_errors
 from gdeep.data import datasets
 from gdeep.data.dataset import Dataset
-from gdeep.data.photos import read_digit
 from gdeep.distributed import World, join_launcher, world
 from gdeep.errors import (
     BackendError,
@@ -34,6 +33,9 @@ from gdeep.training.optimizers import SGD, AdaGrad, Adam, AdamW, Momentum, RMSPr
 from gdeep.training.schedules import Cosine, StepDecay, Warmup
 from gdeep.training.trainer import Trainer
 from gdeep.version import __version__
+
+if TYPE_CHECKING:
+    from gdeep.data.photos import read_digit
 
 __all__ = [
     "GELU",
@@ -95,8 +97,11 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    if name in ("export", "report", "sklearn", "tensorboard"):  # slow to import, or extras
+def __getattr__(name: str) -> Any:
+    """These are slow to import, or need an extra."""
+    if name == "read_digit":
+        return import_module("gdeep.data.photos").read_digit
+    if name in ("export", "report", "sklearn", "tensorboard"):
         return import_module(f"gdeep.{name}")
     raise AttributeError(f"module 'gdeep' has no attribute {name!r}")
 

@@ -5,6 +5,7 @@ import unicodedata
 from decimal import Decimal
 
 _NUMBER = re.compile(r"[+-]?(\d{1,40}\.?\d{0,40}|\.\d{1,40})([eE][+-]?\d{1,2})?", re.ASCII)
+_CLOCK = re.compile(r"(\d\d?):(\d\d)(:\d\d)?", re.ASCII)
 # Colour codes, control characters, and marks that have no width.
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\u200e\u200f\ufeff]")
 
@@ -22,6 +23,8 @@ def key(text: str, match_case: bool = False) -> str:
     if is_number(text):
         number = f"{Decimal(text):f}"
         return number.rstrip("0").rstrip(".") if "." in number else number
+    if clock := _CLOCK.fullmatch(text):  # parsers and spreadsheets write 9:30 as 09:30:00
+        return f"{clock[1]:0>2}:{clock[2]}{clock[3] or ':00'}"
     text = text.removesuffix(".") or text
     return text if match_case else text.casefold()
 

@@ -80,7 +80,9 @@ def _read_path(path: Path, options: Options, schema: Schema | None, labelled: bo
     suffix = path.suffix.lower()
     path.stat()  # a missing file is named as such, whatever its kind
     if path.is_dir() or suffix in folders.SUFFIXES:
-        return folders.read_pictures(path, options, schema, labelled)
+        from gdeep.data.picture_reader import read_pictures
+
+        return read_pictures(path, options, schema, labelled)
     if not path.is_file():
         raise InputError(f"{path} is a pipe or a device, which cannot be read twice; give a file")
     if suffix in (".npz", ".npy") or arrays.IDX_NAME.search(path.name):

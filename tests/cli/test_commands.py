@@ -188,7 +188,25 @@ def test_help_imports_nothing_heavy():
     assert "--label" in done.stdout
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "numpy" in imported
-    assert not imported & {"pyarrow", "pandas", "numba", "onnx", "matplotlib", "mpi4py", "cupy"}
+    heavy = {"pyarrow", "pandas", "numba", "onnx", "matplotlib", "mpi4py", "cupy", "PIL"}
+    assert not imported & heavy
+
+
+def test_a_table_needs_neither_pandas_nor_pillow(folder, tmp_path):
+    rows = [["size", "group", "at"], [2000, "b", "2024-01-01 10:00:00.123456789"]]
+    write_csv(tmp_path / "new.csv", rows)
+    arguments = "predict", folder / "model.pkl", tmp_path / "new.csv", "--json"
+    done = python("-X", "importtime", "-m", "gdeep", *arguments)
+    assert json.loads(done.stdout)["predictions"][0]["prediction"] == NAMES[2]
+    assert " pyarrow.lib" in done.stderr
+    assert " pandas.core" not in done.stderr and " PIL" not in done.stderr
+
+
+@pytest.mark.parametrize("names", [["1.10", "1.1"], ["12e3", "0x10"], ["9" * 20, "NA"]])
+def test_identifiers_come_back_as_they_were_written(folder, command, tmp_path, names):
+    write_csv(tmp_path / "new.csv", [["ID", "size", "group"], *([n, 0, "a"] for n in names)])
+    _, result, _ = command("predict", folder / "model.pkl", tmp_path / "new.csv", "--json")
+    assert [answer["id"] for answer in result["predictions"]] == names
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e5, 3e5), (1e-12, 0), (10, 1.7e9)])

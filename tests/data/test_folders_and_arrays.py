@@ -33,6 +33,12 @@ def folder(tmp_path):
     return tmp_path
 
 
+def test_folders_that_link_to_each_other_are_not_read_round_and_round(folder):
+    (folder / "red/other").symlink_to(folder / "grey")
+    (folder / "grey/other").symlink_to(folder / "red")
+    assert np.bincount(read(folder).y).tolist() == [5, 5]
+
+
 def test_a_folder_as_it_really_is(folder, caplog):
     data = read(folder)
     assert (data.x.shape, data.x.dtype) == ((5, 32, 64, 3), np.uint8)

@@ -330,3 +330,31 @@ def test_more_data_read_by_the_model_can_train_it(table, model):
     more = read(table("kind,city,day,price\ndog,Lima,2024-01-31,3\n"), model=model)
     assert (more.x.tolist(), more.y.tolist()) == ([[3, 45322, 0, 0]], [1])
     gdeep.Trainer(model, gdeep.SGD(1e-9)).fit(more, progress=False)
+
+
+def test_long_codes_and_times_of_day_keep_their_identity(table, caplog):
+    a, b = "12345678901234567890", "12345678901234567891"
+    rows = f"card,at,y\n{a},09:30,{b}\n{b},11:00,{a}\n{a},11:00,{b}\n{b},09:30,{a}\n"
+    data = read(table(rows), task="classification", categorical="card")
+    assert data.x.tolist() == [[1, 0, 1, 0], [0, 1, 0, 1], [1, 0, 0, 1], [0, 1, 1, 0]]
+    assert (data.schema["classes"], data.y.tolist()) == ([a, b], [1, 0, 1, 0])
+    model = gdeep.Sequential([gdeep.Dense(2)], 4)
+    model.metadata["schema"] = data.schema
+    more = read({"card": b, "at": "9:30", "y": a}, model=model)
+    assert (more.x.tolist(), caplog.messages) == ([[0, 1, 1, 0]], [])
+
+
+def test_one_row_of_a_data_frame(table, model):
+    frame = pytest.importorskip("pandas").read_csv(table(CLEAN))
+    assert predict(model, frame.iloc[3]).answers == ["dog"]
+
+
+def test_a_column_of_uuids_does_not_spoil_a_parquet_file(tmp_path):
+    from pyarrow import parquet
+
+    keys = pa.array([bytes([200 + i]) * 16 for i in range(2)], pa.binary(16))
+    columns = {"key": keys, "a": [1.5, 4], "y": ["p", "q"]}
+    if hasattr(pa, "uuid"):
+        columns["id"] = keys.cast(pa.uuid())
+    parquet.write_table(pa.table(columns), tmp_path / "t.parquet")
+    assert read(tmp_path / "t.parquet").x.tolist() == [[1.5], [4]]

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from gdeep.data.limits import check_size
+from gdeep.data.names import key
 from gdeep.data.reading import Options
 from gdeep.data.tables.layout import SEARCHED_ROWS, find_header
 from gdeep.data.tables.numbers import MISSING, NO_NUMBER, decimal_mark, in_doubt
@@ -23,14 +24,18 @@ from gdeep.errors import InputError
 _SEPARATORS = "\t;|,"  # at a tie the first wins: a comma may also be a decimal mark
 _HEAD_CHARACTERS = 2**15
 _LONGEST_LINE = 2**24
-_PADDED = re.compile(r"\s*0\d+\s*")  # as a number, 007 would lose its zeros
+# As a number, 007 would lose its zeros, and a long code its last digits.
+_CODE = re.compile(r"\s*(0\d+|\d{19,})\s*")
 _DIGIT = re.compile(r"\d")
 
 
-def read_delimited(path: Path, wanted: Sequence[str], options: Options) -> Table:
+def read_delimited(
+    path: Path, wanted: Sequence[str], verbatim: Sequence[str], options: Options
+) -> Table:
+    """The columns named in ``verbatim`` stay text, whatever they hold."""
     check_size(str(path), path.stat().st_size, "split the file")
     try:
-        return _read(path, wanted, options)
+        return _read(path, wanted, verbatim, options)
     except UnicodeError:
         raise InputError(
             f"{path} is not {options.encoding} text; save it as CSV UTF-8, or pass its encoding, "
@@ -40,7 +45,7 @@ def read_delimited(path: Path, wanted: Sequence[str], options: Options) -> Table
         raise InputError(f"cannot read {path}: {error}; look for a quote left open") from None
 
 
-def _read(path: Path, wanted: Sequence[str], options: Options) -> Table:
+def _read(path: Path, wanted: Sequence[str], verbatim: Sequence[str], options: Options) -> Table:
     lines = _first_lines(path, options.encoding)
     separator = max(_SEPARATORS, key=lambda s: _regularity(lines[:SEARCHED_ROWS], s))
     if not _regularity(lines[:SEARCHED_ROWS], separator):
@@ -58,6 +63,8 @@ def _read(path: Path, wanted: Sequence[str], options: Options) -> Table:
     decimal = options.decimal or decimal_mark(itertools.chain(*body), separator)
     heads = zip(*(row for row in body if len(row) == len(names)), strict=True)
     types = {str(place): _type(cells, decimal) for place, cells in enumerate(heads)}
+    kept = {*map(key, verbatim)}
+    types |= {str(place): pa.string() for place, name in enumerate(names) if key(name) in kept}
     convert = pa.csv.ConvertOptions(
         column_types={place: kind for place, kind in types.items() if kind is not None},
         null_values=[*MISSING, *map(str.lower, MISSING)],
@@ -75,11 +82,12 @@ def _read(path: Path, wanted: Sequence[str], options: Options) -> Table:
     columns, numbers = _parse(path, separator, layout, convert, start)
     if any(pa.types.is_binary(column.type) for column in columns):
         raise UnicodeError
+    table = Table(str(path), names, columns, numbers, decimal)
     # The parser lets a quote that is never closed take in the rest of the file.
-    last = str(columns[-1][-1].as_py()).splitlines() if len(numbers) else []
+    last = str(table.columns[-1][-1].as_py()).splitlines() if len(numbers) else []
     if len(last) > 1 and all(line.count(separator) >= len(names) - 1 for line in last[1:] if line):
         raise InputError(f"{path}, row {numbers[-1]}: a quote is never closed; close or delete it")
-    return Table(str(path), names, columns, numbers, decimal)
+    return table
 
 
 def _first_lines(path: Path, encoding: str) -> list[str]:
@@ -126,7 +134,7 @@ def _fit_header(path: Path, names: list[str], body: Sequence[Sequence[str]]) -> 
 def _type(cells: Sequence[str], decimal: str | None) -> Any:
     """The type for a column that begins with these cells, unless the parser may find it."""
     values = set(cells)
-    if any(map(_PADDED.fullmatch, values)) or (not decimal and any(map(in_doubt, values))):
+    if any(map(_CODE.fullmatch, values)) or (not decimal and any(map(in_doubt, values))):
         return pa.string()
     words = {value.strip().lower() for value in values} - NO_NUMBER
     if 1 < len(words) < len(cells) / 4 and not any(map(_DIGIT.search, words)):

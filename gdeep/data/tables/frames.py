@@ -29,9 +29,10 @@ def read_parquet(path: Path) -> Table:
 
 
 def read_frame(frame: Any) -> Table:
-    """A data frame of any library, or a dict of columns. Its rows count from 0."""
+    """A data frame of any library, or a dict of columns or of one row. Its rows count from 0."""
     if hasattr(frame, "items"):
-        names, columns = [str(name) for name in frame], [_column(v) for _, v in frame.items()]
+        items = [*frame.items()]
+        names, columns = [str(name) for name, _ in items], [_column(cells) for _, cells in items]
     else:
         table = pa.table(frame)
         names, columns = table.column_names, table.columns
@@ -71,6 +72,10 @@ def as_text(value: Any) -> str:
 
 def _usual(cells: Cells) -> Cells:
     """The cells in a type that the rest of this package knows."""
+    if isinstance(cells.type, pa.BaseExtensionType):  # such as UUIDs, or pandas's periods
+        cells = cells.cast(cells.type.storage_type)
+    if pa.types.is_fixed_size_binary(cells.type):
+        return cells.cast(pa.binary())
     if pa.types.is_decimal(cells.type) or pa.types.is_float16(cells.type):
         return cells.cast(pa.float64())
     if pa.types.is_duration(cells.type):

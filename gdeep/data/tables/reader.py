@@ -25,18 +25,26 @@ _USED = ("number", "date", "category")
 def read_table(source: Any, options: Options, schema: Schema | None, labelled: bool) -> Reading:
     label = options.label or (schema or {}).get("label")
     wanted = [column["name"] for column in (schema or {}).get("columns", ())]
+    wanted += [label] if label else USUAL_NAMES
+    identifiers = () if labelled else (schema or {}).get("identifiers", ())
     try:
-        table = _open(source, wanted + ([label] if label else [*USUAL_NAMES]), options)
+        table = _open(source, wanted, identifiers, options)
         table.trim()
-        if schema:
-            return _by_schema(table, options, schema, labelled)
-        return _by_content(table, options)
+        if not schema:
+            return _by_content(table, options)
+        reading = _by_schema(table, options, schema, labelled)
+        reading.identifiers = {
+            name: [*map(_identifier, table.columns[place].to_pylist())]
+            for name in identifiers
+            for place in table.matches(name)[:1]
+        }
+        return reading
     except pa.ArrowException as error:
         name = source if isinstance(source, Path) else "the table"
         raise InputError(f"cannot read {name}: {error}") from None
 
 
-def _open(source: Any, wanted: Sequence[str], options: Options) -> Table:
+def _open(source: Any, wanted: Sequence[str], verbatim: Sequence[str], options: Options) -> Table:
     if not isinstance(source, Path):
         return read_frame(source)
     if source.suffix.lower() in (".parquet", ".pq"):
@@ -45,7 +53,7 @@ def _open(source: Any, wanted: Sequence[str], options: Options) -> Table:
         from gdeep.data.tables.workbook import read_workbook
 
         return read_workbook(source, wanted, options)
-    return read_delimited(source, wanted, options)
+    return read_delimited(source, wanted, verbatim, options)
 
 
 def _by_content(table: Table, options: Options) -> Reading:
@@ -118,12 +126,7 @@ def _by_schema(table: Table, options: Options, schema: Schema, labelled: bool) -
     else:
         columns = _in_file_order(table, [label] if label else USUAL_NAMES, schema, options)
     x = encode(table, columns, options, schema.get("match_case", False), learn=False)
-    reading = _reading(table, x, y, schema)
-    for name in () if labelled else schema.get("identifiers", ()):
-        for place in table.matches(name)[:1]:
-            cells = table.columns[place].to_pylist()
-            reading.identifiers[name] = [_identifier(cell) for cell in cells]
-    return reading
+    return _reading(table, x, y, schema)
 
 
 def _identifier(cell: Any) -> str:

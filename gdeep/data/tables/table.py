@@ -34,6 +34,7 @@ class Table:
 
     def __post_init__(self) -> None:
         self.names = [tidy(name) for name in self.names]
+        self.columns = [*map(_without_nanoseconds, self.columns)]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -84,9 +85,7 @@ class Table:
     def trim(self) -> None:
         """Drop the rows that hold no data: empty ones, blank units, and totals at the end."""
         empty = np.ones(len(self), bool)
-        for column in sorted(
-            self.columns, key=is_numeric, reverse=True
-        ):  # numbers settle it sooner
+        for column in sorted(self.columns, key=is_numeric, reverse=True):  # numbers are quickest
             empty &= is_blank(column)
             if not empty.any():
                 break
@@ -103,6 +102,15 @@ class Table:
         if is_total and not pc.any(pc.equal(first[:-1], word)).as_py():
             self.notes.append(f"row {self.rows[-1]} holds totals and is left out")
             self.columns, self.rows = [column[:-1] for column in self.columns], self.rows[:-1]
+
+
+def _without_nanoseconds(cells: Cells) -> Cells:
+    """Python's times have none, so Arrow could give such a cell only through pandas."""
+    if pa.types.is_timestamp(cells.type) and cells.type.unit == "ns":
+        return cells.cast(pa.timestamp("us", cells.type.tz), safe=False)
+    if pa.types.is_time64(cells.type):
+        return cells.cast(pa.time64("us"), safe=False)
+    return cells
 
 
 def is_text(cells: Cells) -> bool:
