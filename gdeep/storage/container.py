@@ -10,6 +10,7 @@ import pickle
 import pickletools
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from gdeep.errors import ModelFileError
@@ -19,6 +20,7 @@ from gdeep.storage.atomic import FilePath, replacing, start_syncing
 MAX_OPCODES = 1_000_000  # About one a value; an array of any size takes a dozen.
 
 _HEADER_BYTES = 128
+_BLOCK_BYTES = 2**20
 _DIGEST_BYTES = 32
 _ENDING = pickle.SETITEMS + pickle.STOP
 _DIGEST = slice(-_DIGEST_BYTES - len(_ENDING), -len(_ENDING))
@@ -35,26 +37,38 @@ _PLAIN_OPCODES = frozenset(
 
 def write(path: FilePath, kind: str, version: int, content: Any) -> None:
     """Write ``content`` atomically, as a file of this ``kind`` and format ``version``."""
-    stream = io.BytesIO()
-    pickler = pickle.Pickler(stream, protocol=4)
-    pickler.fast = True  # No back-references.
     try:
-        pickler.dump(
-            {
-                "format": f"gdeep {kind}",
-                "version": version,
-                "content": plain_data.encode(content, kind),
-                "checksum": bytes(_DIGEST_BYTES),
-            }
-        )
-        _check_opcodes(stream.getvalue())  # Never write what could not be read back.
+        body = _body(f"gdeep {kind}", version, plain_data.encode(content, kind))
     except ValueError as error:
         raise ModelFileError(f"cannot write {path}: {error}") from error
-    data = stream.getbuffer()
+    digest = hashlib.sha256()
     with replacing(path) as file:
-        file.write(data[: _DIGEST.start])
-        start_syncing(file)  # The disk and the hash each take about as long as the other.
-        file.write(_digest(data) + _ENDING)
+        for piece in map(memoryview, body):
+            for start in range(0, len(piece), _BLOCK_BYTES):
+                # A copy, so that the digest fits the file even if another thread trains on.
+                block = bytes(piece[start : start + _BLOCK_BYTES])
+                file.write(block)
+                if len(piece) >= _BLOCK_BYTES:
+                    start_syncing(file)  # The disk takes about as long as the hash.
+                digest.update(block)
+        file.write(digest.digest() + _ENDING)
+
+
+def _body(name: str, version: int, content: Any) -> list[Any]:
+    """The file up to its digest: pieces of bytes, and between them large arrays' own memory."""
+    pieces: list[Any] = []
+    # Protocol 5 takes buffers without a copy, and writes them as protocol 4 writes bytes.
+    pickler = pickle.Pickler(SimpleNamespace(write=pieces.append), protocol=5)
+    pickler.fast = True  # No back-references.
+    blank = bytes(_DIGEST_BYTES)
+    pickler.dump({"format": name, "version": version, "content": content, "checksum": blank})
+    pieces[0] = pickle.PROTO + bytes([4]) + pieces[0][2:]
+    if sum(len(piece) for piece in pieces if isinstance(piece, bytes)) > MAX_OPCODES:
+        _check_opcodes(b"".join(pieces))  # Never write what could not be read back.
+    tail = b""
+    while not tail.endswith(blank + _ENDING):
+        tail = pieces.pop() + tail
+    return [*pieces, tail[: _DIGEST.start]]
 
 
 def read(path: FilePath, kind: str, version: int) -> Any:
@@ -68,7 +82,8 @@ def read(path: FilePath, kind: str, version: int) -> Any:
         raise ModelFileError(
             f"cannot read {path}: {error.strerror or error}; give the path of a saved {kind}"
         ) from error
-    if data[_DIGEST] != _digest(data) or not data.endswith(_ENDING):
+    digest = hashlib.sha256(memoryview(data)[: _DIGEST.start]).digest()
+    if data[_DIGEST] != digest or not data.endswith(_ENDING):
         if b"checksum" not in data[: _DIGEST.start - 2]:  # Two bytes lie between key and digest.
             raise _cut_short(path, len(data))
         raise ModelFileError(
@@ -89,10 +104,6 @@ def _whole(file: io.BufferedReader, header: bytes) -> bytes:
     unbuffered = io.FileIO(file.fileno(), closefd=False)  # Each join would copy the weights.
     unbuffered.seek(0)
     return unbuffered.readall()
-
-
-def _digest(data: bytes | memoryview) -> bytes:
-    return hashlib.sha256(memoryview(data)[: _DIGEST.start]).digest()
 
 
 def _cut_short(path: FilePath, size: int) -> ModelFileError:

@@ -6,6 +6,7 @@ because, as dict keys, they can make unpickling overflow the stack or take quadr
 """
 
 import re
+from pickle import PickleBuffer
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,8 @@ def encode(value: Any, place: str = "content", depth: int = 0) -> Any:
         dtype = value.dtype.newbyteorder("<")
         if not _ARRAY_TYPE.fullmatch(dtype.str):
             raise ValueError(f"{place} is an array of {value.dtype}; use an array of numbers")
-        data = value.astype(dtype, copy=False).tobytes()
+        raw = np.ascontiguousarray(value, dtype).reshape(-1).view(np.uint8)
+        data = PickleBuffer(raw.data.toreadonly())  # pickled as bytes
         return {"$array": dtype.str, "shape": list(value.shape), "data": data}
     if isinstance(value, list | tuple):
         items = [encode(item, f"{place}[{i}]", depth + 1) for i, item in enumerate(value)]

@@ -83,6 +83,26 @@ def test_file_is_the_documented_pickle_without_globals(path):
     assert read(path) == 7
 
 
+def test_the_bytes_are_those_of_protocol_4_wherever_a_frame_ends(path):
+    large = np.arange(300_000, dtype="<f4")
+    for size in range(2**16 - 110, 2**16 + 1, 5):
+        write(path, [large, "x" * size])
+        data, stream = path.read_bytes(), io.BytesIO()
+        array = {"$array": "<f4", "shape": [300_000], "data": large.tobytes()}
+        plain = {"format": "gdeep model", "version": 1, "content": [array, "x" * size]}
+        pickler = pickle.Pickler(stream, protocol=4)
+        pickler.fast = True
+        pickler.dump(plain | {"checksum": hashlib.sha256(data[:-34]).digest()})
+        assert data == stream.getvalue()
+
+
+def test_an_array_that_changes_while_it_is_saved_leaves_a_whole_file(path, monkeypatch):
+    array = np.zeros(1_000_000, np.float32)
+    monkeypatch.setattr(container, "start_syncing", lambda _: np.add(array, 1, out=array))
+    write(path, array)
+    assert np.unique(read(path)).tolist() == [0, 1, 2, 3]
+
+
 def test_every_altered_byte_and_every_cut_is_refused(path):
     write(path, {"shape": (2, 3), "weights": np.ones(6, np.float32)})
     data = path.read_bytes()

@@ -43,6 +43,17 @@ def test_whole_file_with_a_wrong_model_is_refused_by_name(model, tmp_path, chang
         gdeep.load(tmp_path / "net.pkl")
 
 
+def test_saving_makes_no_copy_of_the_weights(tmp_path):
+    model = gdeep.Sequential([gdeep.Dense(2000)], 2000)
+    tracemalloc.start()
+    try:
+        gdeep.save(model, tmp_path / "net.pkl")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < (tmp_path / "net.pkl").stat().st_size / 2
+
+
 def test_swapped_arguments_are_explained(model):
     with pytest.raises(gdeep.InputError, match="needs a model first"):
         gdeep.save("net.pkl", model)
