@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from gdeep.distributed import cores, launcher, stalls, watchdog
 from gdeep.distributed.collectives import World
-from gdeep.distributed.ending import abort_in_turn
+from gdeep.distributed.ending import abort_in_turn, delay_library_aborts
 from gdeep.errors import GdeepError, InputError
 
 if TYPE_CHECKING:
@@ -102,6 +102,7 @@ def _start_mpi() -> "MPI.Intracomm":
     _start_watchdog()  # if the script started MPI itself
     watchdog.mpi_has_started()
     watch_exit()
+    delay_library_aborts()
     _joined_pid = os.getpid()
     _abort_on_exception(MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size)
     return MPI.COMM_WORLD

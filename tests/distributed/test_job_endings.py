@@ -58,8 +58,16 @@ def test_a_rank_that_leaves_early_is_named(script):
     assert line.startswith("error: rank 1 exited")
 
 
-def test_a_killed_rank_ends_the_job():
-    job = run("w = world()\nif rank == 1: os.kill(os.getpid(), 9)\nw.allreduce(1)")
+@pytest.mark.parametrize("ranks", [3, (1, 2)], ids=str)
+def test_a_killed_rank_ends_the_job(ranks):
+    script = """
+        w = world()
+        if rank == 1:
+            time.sleep(0.01)  # until the others poll for it
+            os.kill(os.getpid(), 9)
+        w.allreduce(1)
+    """
+    job = run(script, ranks)
     assert job.returncode != 0
     assert re.findall(r"rank (\d)", job.stderr) == ["1"]
     assert "signal 9" in job.stdout + job.stderr

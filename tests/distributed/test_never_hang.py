@@ -93,9 +93,12 @@ def test_a_fault_ends_the_job_with_one_message(script, message, ranks):
     assert re.search(message, line), line
 
 
+CRASH = "os.kill(os.getpid(), signal.SIGSEGV)"
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("ranks", [3, (2, 1), (1, 2)], ids=str)
-@pytest.mark.parametrize("death", ["1 / 0", "os.kill(os.getpid(), 9)", "os._exit(0)"])
+@pytest.mark.parametrize("death", ["1 / 0", "os.kill(os.getpid(), 9)", "os._exit(0)", CRASH])
 def test_a_rank_that_dies_in_fit_is_named(death, ranks):
     job = run(f"fit(then=lambda t: odd and {death})", ranks)
     assert job.returncode != 0
