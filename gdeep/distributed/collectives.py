@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gdeep.distributed import calls
 from gdeep.distributed.gradients import Gradients, PrivateGradients
-from gdeep.distributed.timeline import Timeline
+from gdeep.distributed.timeline import Timeline, TraceFile
 from gdeep.distributed.waiting import Waiting, report
 from gdeep.errors import GdeepError, InputError
 from gmat.backends import Backend
@@ -144,7 +144,7 @@ class World:
         try:
             # Equal values may pickle differently, so only the values themselves can tell.
             if least != most and (
-                message := calls.disagreement(name, self.allgather(agree or {}), channel.job_ranks)
+                message := calls.disagreement(name, self.allgather(agree or {}), self._job_ranks)
             ):
                 self._shared_error = InputError(message)
                 raise self._shared_error
@@ -167,31 +167,27 @@ class World:
 
     @contextlib.contextmanager
     def timeline(self, path: str | os.PathLike[str]) -> Iterator[None]:
-        """Record the block on every rank. If it ends well, rank 0 writes a file for Perfetto."""
-        with contextlib.ExitStack() as stack:
-            with self.together(), _writing(path):
-                if self._timeline:
-                    raise InputError("this World is recording a timeline already; open only one")
-                # Now, so that a bad path costs no training. An old file stays until the end.
-                file = None if self.rank else stack.enter_context(open(os.fspath(path), "a"))
-            self._timeline = timeline = Timeline()  # all ranks have just met, so the clocks agree
-            try:
-                yield
-            finally:
-                self._timeline = None
-            mine = timeline.events(
-                self._transport.channel.job_ranks[self.rank] if self._transport else 0
-            )
-            for rank in range(self.size):  # one at a time, to bound the memory
-                events = self.broadcast(mine, rank)
-                with self.together(), _writing(path):
-                    if file:
-                        if rank == 0:
-                            file.truncate(0)
-                        opening = ",\n" if rank else '{"traceEvents": [\n'
-                        print(
-                            opening, events, "]}" * (rank == self.size - 1), file=file, flush=True
-                        )
+        """Record the block on every rank. If it ends well, rank 0 writes a Chrome trace."""
+        with self.together():
+            if self._timeline:
+                raise InputError("this World is recording a timeline already; open only one")
+            file = None if self.rank else TraceFile(path, self.size)
+        self._timeline = timeline = Timeline()  # all ranks have just met, so the clocks agree
+        try:
+            yield
+        finally:
+            self._timeline = None
+        mine = timeline.events(self._job_ranks[self.rank])
+        for rank in range(self.size):  # one at a time, to bound the memory
+            events = self.broadcast(mine, rank)
+            with self.together():
+                if file:
+                    file.add(events, rank)
+
+    @property
+    def _job_ranks(self) -> list[int]:
+        """As the launcher numbers them, which is how messages name them."""
+        return self._transport.channel.job_ranks if self._transport else [0]
 
     def _span(
         self, name: str, category: str = "collective"
@@ -210,7 +206,7 @@ class World:
             return None
         now = self.waiting()
         spans = self.allgather(Waiting(now.elapsed - before.elapsed, now.waited - before.waited))
-        return report(spans, self._transport.channel.job_ranks)
+        return report(spans, self._job_ranks)
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
@@ -241,17 +237,7 @@ class World:
         rank, (kind, message) = next((i, report) for i, report in enumerate(reports) if report)
         if mine is not None and reports.count((kind, message)) == self.size:
             return mine
-        return kind(f"rank {rank}: {message}")
-
-
-@contextlib.contextmanager
-def _writing(path: object) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, TypeError) as error:
-        raise InputError(
-            f"cannot write the timeline to {path}: {error}; give another path"
-        ) from None
+        return kind(f"rank {self._job_ranks[rank]}: {message}")
 
 
 def _own_class(error: GdeepError) -> type[GdeepError]:

@@ -37,9 +37,8 @@ def write(learner: Learner, path: FilePath, call: Content | None = None) -> None
 
 
 def _state(learner: Learner, call: Content | None) -> Content:
-    weights = learner.model.weights
-    spans = [entry.slot.span for entry in weights.entries if not entry.is_state]
-    slots = map(weights.backend.to_numpy, learner.stepper.slots)
+    spans = _parameter_spans(learner)
+    slots = map(learner.model.weights.backend.to_numpy, learner.stepper.slots)
     return {
         "settings": _settings(learner),
         "rate": _rate(learner, learner.steps),
@@ -51,6 +50,11 @@ def _state(learner: Learner, call: Content | None) -> Content:
         "slots": [[slot[span] for span in spans] for slot in slots],
         "call": call,
     }
+
+
+def _parameter_spans(learner: Learner) -> list[slice]:
+    """Of an optimizer's slot. The padding between them is no part of the file."""
+    return [entry.slot.span for entry in learner.model.weights.entries if not entry.is_state]
 
 
 def _plain(value: Any) -> Any:
@@ -130,9 +134,8 @@ def restore(learner: Learner, content: Content) -> None:
     model.metadata.update(content["metadata"])
     if model.needs_statistics and (statistics := _statistics(content)):
         model.set_statistics(*statistics)
-    spans = [entry.slot.span for entry in model.weights.entries if not entry.is_state]
     for slot, arrays in zip(learner.stepper.slots, state["slots"], strict=True):
-        for span, array in zip(spans, arrays, strict=True):
+        for span, array in zip(_parameter_spans(learner), arrays, strict=True):
             slot[span] = model.weights.backend.asarray(array)
     learner.steps, learner.epochs = state["steps"], state["epochs"]
     learner.epoch = EpochSoFar(**state["epoch"])

@@ -151,10 +151,11 @@ with world.timeline({str(path)!r}):
     for rank in range(3):
         mine = [e for e in events if e["pid"] == rank + 1]
         (fit,) = [e for e in mine if e["name"] == "fit"]
-        inner = [e for e in mine if e["ts"] >= fit["ts"] and e is not fit]
+        inner = [e for e in mine if e["ts"] >= fit["ts"] and e["dur"] and e is not fit]
         assert sum(e["name"] == "allreduce" for e in inner) == 20  # one a step
-        assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in pairwise(inner))
-        assert sum(e["dur"] for e in inner) == pytest.approx(fit["dur"])
+        assert all(type(e["ts"]) is type(e["dur"]) is int for e in mine)
+        assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in pairwise(inner))
+        assert sum(e["dur"] for e in inner) == fit["dur"]
         if rank == 2:
             assert sum(e["dur"] for e in inner if e["name"] == "compute") >= 800_000
 
@@ -163,6 +164,9 @@ def test_a_timeline_alone(tmp_path):
     world = gdeep.World()
     with pytest.raises(gdeep.InputError, match="cannot write the timeline"):
         world.timeline(tmp_path / "missing" / "timeline.json").__enter__()
+    with pytest.raises(ZeroDivisionError), world.timeline(tmp_path / "timeline.json"):
+        raise ZeroDivisionError
+    assert not any(tmp_path.iterdir())
     with world.timeline(tmp_path / "timeline.json"), world.call("work"):
         pass
     events = json.loads((tmp_path / "timeline.json").read_text())["traceEvents"]

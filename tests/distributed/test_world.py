@@ -3,12 +3,13 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from launch import mpirun
 
-from gdeep.distributed import World, world
+from gdeep.distributed import World, polling, world
 from gdeep.distributed.cores import fair_share
 from gdeep.errors import InputError
 
@@ -92,6 +93,13 @@ anything = MPI.COMM_WORLD.irecv()  # the user's own messages are left alone
 part = World(MPI.COMM_WORLD.Split(w.rank % 2))
 assert part.allreduce(np.full(50_000, w.rank + 1.0))[-1] == (2 if w.rank % 2 else 4)
 assert World(MPI.COMM_SELF).allreduce(3) == 3
+try:
+    with part.together():
+        if w.rank == 2:
+            part.broadcast(1, root=9)
+except ValueError as error:
+    named = str(error)
+assert w.rank == 1 or named.startswith("rank 2: "), named  # as the launcher numbers it
 MPI.COMM_WORLD.send("mine", (w.rank + 1) % 3)
 assert anything.wait() == "mine"
 for _ in range(3000):  # more than MPICH has communicators
@@ -189,3 +197,26 @@ def test_bad_arguments_are_named(call, cause):
 def test_cores_are_shared_by_affinity(masks, usable, cores):
     masks = [frozenset(mask) for mask in masks]
     assert fair_share(masks[0], masks, usable) == cores
+
+
+def test_a_rank_naps_only_while_yielding_costs_it_time_slices(monkeypatch):
+    now, naps = [0.0], []
+
+    def naps_in_waits(count, yield_seconds):
+        def give_way():
+            now[0] += yield_seconds
+
+        monkeypatch.setattr(polling, "_yield", give_way)
+        naps.clear()
+        for _ in range(count):
+            polling.poll(iter([False, True]).__next__, tick=None)
+        return len(naps)
+
+    clock = SimpleNamespace(monotonic=lambda: now[0], sleep=naps.append)
+    monkeypatch.setattr(polling, "time", clock)
+    monkeypatch.setattr(polling, "_contention", polling.Contention())
+    for _ in range(20):  # an idle host, where one wait in four is for another rank's compute
+        assert naps_in_waits(1, 0.009) + naps_in_waits(3, 1e-5) == 0
+    assert naps_in_waits(200, 0.003) > 150
+    now[0] += 10
+    assert naps_in_waits(200, 1e-5) == 0
