@@ -1,6 +1,7 @@
 """Losses. Each is one formula that gives its gradient too, not yet averaged over the rows."""
 
 import math
+import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -46,10 +47,9 @@ class Loss:
             raise InputError(
                 f"{type(self).__name__} needs {self._wanted(shape)} but got y of shape {y.shape}"
             )
-        with np.errstate(over="ignore"):
-            flat = np.ascontiguousarray(y.reshape(len(y), math.prod(y.shape[1:])), dtype)
-        require_finite(np.isfinite(flat).all(axis=1), "y", rows)
-        self._check_values(y.reshape(flat.shape), width, rows)
+        y = y.reshape(len(y), math.prod(y.shape[1:]))
+        flat = _finite(y, dtype, rows) if y.dtype.kind == "f" else np.ascontiguousarray(y, dtype)
+        self._check_values(y, width, rows)
         return flat
 
     def _fits(self, target: Shape, output: Shape) -> bool:
@@ -65,9 +65,23 @@ class Loss:
         """Both tensors have two axes."""
         raise NotImplementedError
 
-    def classes(self, output: NDArray[Any], target: NDArray[Any]) -> tuple[Any, Any, int]:
-        """The true classes, the predicted ones, and how many there can be."""
-        raise NotImplementedError
+    def choices(self, outputs: int) -> tuple[int, int]:
+        """How many answers a row has, and from how many classes each is chosen, if any."""
+        return outputs, 0
+
+    def answers(self, output: Tensor, target: Tensor) -> list[Tensor]:
+        """The model's and the true ones: classes, or for a regression the numbers themselves.
+
+        Both tensors have two axes. An output that is not finite gives an answer that is not.
+        """
+        return [output, target]
+
+
+def _finite(y: NDArray[Any], dtype: Any, rows: RowNumbers) -> NDArray[Any]:
+    with np.errstate(over="ignore"):
+        converted = np.ascontiguousarray(y, dtype)
+    require_finite(np.isfinite(converted).all(axis=1), "y", rows)
+    return converted
 
 
 def _check_smoothing(loss: Any) -> None:
@@ -76,8 +90,9 @@ def _check_smoothing(loss: Any) -> None:
 
 
 def _weights(name: str, values: Any) -> tuple[float, ...]:
-    if isinstance(values, Mapping):
-        raise InputError(f"{name} must be a list with a weight for each class, not a dict")
+    if isinstance(values, Mapping | numbers.Number):
+        kind = type(values).__name__
+        raise InputError(f"{name} must be a list with a weight for each class, not a {kind}")
     return tuple(checks.number(name, value, least=0) for value in checks.rows(name, values))
 
 
@@ -133,9 +148,12 @@ class CrossEntropy(Loss):
         good = (labels >= 0) & (labels < width)
         if labels.dtype.kind == "f":
             good &= labels == np.rint(labels)
-        wanted = f"labels must be whole numbers in the range 0 to {width - 1}, one for each output"
-        bad = labels[np.argmin(good)] if len(labels) else None
-        require_rows(good, f"row {{row}} of y has the label {bad}, but {wanted}", rows)
+        if not good.all():
+            first = int(good.argmin())
+            raise InputError(
+                f"row {rows[first]} of y has the label {labels[first]}, but labels must be whole "
+                f"numbers in the range 0 to {width - 1}, one for each output"
+            )
 
     def record(self, output: Tensor, target: Tensor) -> Terms:
         classes, has_labels = output.shape[1], target.shape[1] == 1
@@ -157,9 +175,14 @@ class CrossEntropy(Loss):
         more = [] if weights is None else [graph.constant(weights, output.dtype)]
         return Terms(*ops.apply_many(terms, output, target, ops.column_index(classes), *more))
 
-    def classes(self, output: NDArray[Any], target: NDArray[Any]) -> tuple[Any, Any, int]:
-        labels = target[:, 0] if target.shape[1] == 1 else target.argmax(axis=1)
-        return labels, output.argmax(axis=1), output.shape[1]
+    def choices(self, outputs: int) -> tuple[int, int]:
+        return 1, outputs
+
+    def answers(self, output: Tensor, target: Tensor) -> list[Tensor]:
+        column = ops.column_index(output.shape[1])
+        guess = ops.apply(lambda x, at: _first_maximum(x, at) + row_sum(x * 0), output, column)
+        is_label = target.shape[1] == 1
+        return [guess, target if is_label else ops.apply(_first_maximum, target, column)]
 
 
 @dataclass(frozen=True)
@@ -203,8 +226,11 @@ class BinaryCrossEntropy(Loss):
         weights = output.graph.constant(np.broadcast_to(self.positive_weight, width), output.dtype)
         return Terms(*ops.apply_many(terms, output, target, weights))
 
-    def classes(self, output: NDArray[Any], target: NDArray[Any]) -> tuple[Any, Any, int]:
-        return target.ravel() > 0.5, output.ravel() > 0, 2
+    def choices(self, outputs: int) -> tuple[int, int]:
+        return outputs, 2
+
+    def answers(self, output: Tensor, target: Tensor) -> list[Tensor]:
+        return ops.apply_many(lambda x, y: ((x > 0) + x * 0, y > 0.5), output, target)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Passes over a data set that train nothing. Each rank takes its share of the rows."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,14 +12,14 @@ from gdeep import checks
 from gdeep.data.dataset import Dataset, read_rows
 from gdeep.data.dealing import share
 from gdeep.distributed import World
-from gdeep.errors import InputError
+from gdeep.errors import DivergedError, InputError
 from gdeep.layers.inputs import require_finite, require_finite_output
 from gdeep.layers.losses import Loss
 from gdeep.layers.runner import Runner
 from gdeep.training import schemas
 from gdeep.training.feeding import Feeder
 from gdeep.training.learner import Learner
-from gdeep.training.metrics import Evaluation, Moments, Tally
+from gdeep.training.metrics import Evaluation, Moments, Pairs, Tally
 from gmat.graph import ops
 from gmat.graph.tensor import Graph
 
@@ -31,16 +30,18 @@ class Evaluator:
     """Collective. The data is checked once, and can then be scored again and again."""
 
     def __init__(self, learner: Learner, data: Dataset, name: str = "data") -> None:
-        self.data, self._learner, world = data, learner, learner.world
-        with world.together(), _naming(name):
-            schemas.check(learner.model, require_dataset(name, data))
-            self._feeder = learner.feeder(data) if len(data) else None
+        self.data, self._learner, self._name, world = data, learner, name, learner.world
+        with world.together():
+            require_dataset(name, data)
+            with _naming(name):
+                schemas.check(learner.model, data)
+                self._feeder = learner.feeder(data) if len(data) else None
         with _naming(name):
             checks.some_rows(sum(world.allgather(len(data))) if data.sharded else len(data))
 
     def evaluate(self) -> Evaluation:
         world, runner, tally = self._learner.world, self._learner.model.runner, Tally()
-        with world.together():
+        with world.together(), _naming(self._name):
             if (feeder := self._feeder) is not None:
                 size = min(runner.rows_at_once(), feeder.rows_at_once)
                 most = min(feeder.rows_at_once, _NUMBERS_AT_ONCE // math.prod(runner.output_shape))
@@ -51,7 +52,9 @@ class Evaluator:
 
 def require_dataset(name: str, data: Any) -> Dataset:
     if not isinstance(data, Dataset):
-        raise InputError(f"{name} must be a gdeep Dataset but is a {type(data).__name__}")
+        raise InputError(
+            f"{name} must be a gdeep Dataset but is a {type(data).__name__}; pass Dataset(x, y)"
+        )
     return data
 
 
@@ -59,10 +62,10 @@ def require_dataset(name: str, data: Any) -> Dataset:
 def _naming(name: str) -> Iterator[None]:
     try:
         yield
-    except InputError as error:
+    except (InputError, DivergedError) as error:
         if name == "data":
             raise
-        raise InputError(f"in the {name} data, {error}") from None
+        raise type(error)(f"in the {name} data, {error}") from None
 
 
 def _mine(data: Dataset, world: World) -> range:
@@ -79,28 +82,26 @@ def _pieces(rows: range, size: int, most: int) -> Iterator[NDArray[np.int64]]:
 
 
 def _tally(feeder: Feeder, index: NDArray[np.int64], runner: Runner, loss: Loss) -> Tally:
-    rows = feeder.fetch(index)
+    rows, (width, classes) = feeder.fetch(index), loss.choices(math.prod(runner.output_shape))
 
     def record(graph: Graph) -> None:
         x, targets = rows.record(graph, runner.input_dtype)
         forward = runner.forward(x, loss=loss)
         terms = forward.terms(loss, targets)
-        for tensor in (forward.output, targets, terms.loss, terms.weight):
+        output = forward.output.reshape(terms.dy.shape)
+        for tensor in (*loss.answers(output, targets), terms.loss, terms.weight):
             ops.assign(graph.table(tensor.shape, tensor.dtype), tensor)
 
-    widths = math.prod(runner.output_shape), rows.targets.shape[1], 1, 1
-    tables = [np.empty((rows.places.size, width), runner.weights.dtype) for width in widths]
-    runner.programs.get(("evaluate", loss, rows.key), record).run(len(rows.places), *rows, *tables)
-    output, targets, losses, weights = tables
-    require_finite_output(output, index.ravel())
+    tables = [np.empty((index.size, n), runner.weights.dtype) for n in (width, width, 1, 1)]
+    runner.programs.get(("evaluate", loss, rows.key), record).run(len(index), *rows, *tables)
+    answers, truths, losses, weights = tables
+    require_finite_output(answers, index.ravel())
     sums = float(losses.sum(dtype=np.float64)), float(weights.sum(dtype=np.float64))
-    if not loss.classifies:
-        # Not against `targets`: rounding those to float32 can hide all their spread.
-        exact = feeder.given_targets(index.ravel()).reshape(output.shape).astype(np.float64)
-        return Tally(*sums, targets=Moments.of(exact), errors=np.square(output - exact).sum(axis=0))
-    true, predicted, classes = loss.classes(output, targets)
-    pairs, counts = np.unique(true.astype(np.int64) * classes + predicted, return_counts=True)
-    return Tally(*sums, classes, Counter(dict(zip(pairs.tolist(), counts.tolist(), strict=True))))
+    if classes:
+        return Tally(*sums, Pairs.of(truths, answers, classes))
+    # Not against `truths`: rounding those to float32 can hide all their spread.
+    exact = feeder.given_targets(index.ravel()).reshape(answers.shape).astype(np.float64)
+    return Tally(*sums, targets=Moments.of(exact), errors=np.square(answers - exact).sum(axis=0))
 
 
 def input_pieces(data: Dataset, world: World) -> Iterator[NDArray[Any]]:

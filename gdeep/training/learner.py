@@ -64,7 +64,8 @@ class Learner:
 
     def factors(self, count: int) -> NDArray[Any]:
         """The optimizer's factors for each of the next ``count`` steps."""
-        factors = self.recipe.optimizer.factors(range(self.steps, self.steps + count))
+        optimizer, steps = self.recipe.optimizer, range(self.steps, self.steps + count)
+        factors = optimizer.factors(steps, optimizer.rates(steps))
         return np.array(factors, self.model.dtype).T.copy()
 
     def gather_before_steps(self, value: Any, factors: NDArray[Any]) -> list[Any]:
@@ -123,7 +124,7 @@ def _add_up(tally: EpochSoFar, totals: NDArray[Any]) -> int:
     if len(totals) == 1 and math.isfinite(totals[0, LOSS]):  # `step` notices NumPy's overhead
         tally.totals = [a + b for a, b in zip(tally.totals, totals[0].tolist(), strict=True)]
         return 1
-    taken = totals[np.isfinite(totals[:, LOSS])]
+    taken = int(np.count_nonzero(np.isfinite(totals[:, LOSS])))
     # One by one, so that the sum does not depend on where the bursts ended.
-    tally.totals = np.concatenate([[tally.totals], taken]).cumsum(axis=0)[-1].tolist()
-    return len(taken)
+    tally.totals = np.concatenate([[tally.totals], totals[:taken]]).cumsum(axis=0)[-1].tolist()
+    return taken

@@ -1,9 +1,8 @@
 """What ``evaluate`` reports, and the tallies from which it is worked out."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -38,13 +37,33 @@ class Moments:
 
 
 @dataclass(frozen=True)
+class Pairs:
+    """The pairs of a true and a predicted class that occurred. A full table may not fit."""
+
+    classes: int = 0
+    keys: Any = None  # true * classes + predicted
+    counts: Any = None
+
+    @classmethod
+    def of(cls, true: NDArray[Any], predicted: NDArray[Any], classes: int) -> "Pairs":
+        keys = true.astype(np.int64) * classes + predicted.astype(np.int64)
+        return cls(classes, *np.unique(keys, return_counts=True))
+
+    def __add__(self, other: "Pairs") -> "Pairs":
+        if not (self.classes and other.classes):
+            return self if self.classes else other
+        keys, places = np.unique(np.concatenate([self.keys, other.keys]), return_inverse=True)
+        counts = np.bincount(places, np.concatenate([self.counts, other.counts]))
+        return Pairs(self.classes, keys, counts.astype(np.int64))
+
+
+@dataclass(frozen=True)
 class Tally:
     """Sums over some rows. Two tallies add up."""
 
     loss: float = 0.0
     weight: float = 0.0
-    classes: int = 0
-    pairs: Counter[int] = field(default_factory=Counter)  # by true * classes + predicted
+    pairs: Pairs = Pairs()
     targets: Moments = Moments()
     errors: Any = 0.0  # squared, for each output
 
@@ -52,7 +71,6 @@ class Tally:
         return Tally(
             self.loss + other.loss,
             self.weight + other.weight,
-            max(self.classes, other.classes),
             self.pairs + other.pairs,
             self.targets + other.targets,
             self.errors + other.errors,
@@ -74,9 +92,10 @@ class Evaluation:
         self.accuracy: float | None = None
         self.rmse: float | None = None
         self.r2: float | None = None
-        self._tally = tally
-        if tally.classes:
-            self.accuracy = float(self._hits.sum() / self.support.sum())
+        self._tally, self._classes = tally, tally.pairs.classes
+        if self._classes:
+            true, predicted, counts = self._pairs
+            self.accuracy = float(counts[true == predicted].sum() / counts.sum())
             return
         errors, spread = tally.errors, tally.targets.squares
         self.rmse = math.sqrt(errors.mean() / tally.targets.count)
@@ -86,13 +105,12 @@ class Evaluation:
     @cached_property
     def _pairs(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """Each true class, predicted class and count that occurred."""
-        if not self._tally.classes:
+        if not self._classes:
             raise AttributeError("a regression has no classes; see loss, rmse and r2")
-        keys, counts = np.array(list(self._tally.pairs.items())).T
-        return *np.divmod(keys, self._tally.classes), counts
+        return *np.divmod(self._tally.pairs.keys, self._classes), self._tally.pairs.counts
 
     def _by_class(self, classes: NDArray[Any], counts: NDArray[Any]) -> NDArray[np.int64]:
-        return np.bincount(classes, counts, self._tally.classes).astype(np.int64)
+        return np.bincount(classes, counts, self._classes).astype(np.int64)
 
     @property
     def _hits(self) -> NDArray[np.int64]:
@@ -109,7 +127,7 @@ class Evaluation:
     def confusion(self) -> NDArray[np.int64]:
         """Counts by [true class, predicted class]."""
         true, predicted, counts = self._pairs
-        matrix = np.zeros((self._tally.classes,) * 2, np.int64)
+        matrix = np.zeros((self._classes,) * 2, np.int64)
         matrix[true, predicted] = counts
         return matrix
 
@@ -141,11 +159,11 @@ class Evaluation:
         """The scores and, for a classifier, a line for each class, under its name if given."""
         wanted = ("loss", "accuracy", "rmse", "r2")
         head = "  ".join(f"{k} {v:.4f}" for k, v in self.scores().items() if k in wanted)
-        if not self._tally.classes:
+        if not self._classes:
             return head
-        names = [str(name) for name in (range(self._tally.classes) if names is None else names)]
-        if len(names) != self._tally.classes:
-            raise InputError(f"expected {self._tally.classes} class names but got {len(names)}")
+        names = [str(name) for name in (range(self._classes) if names is None else names)]
+        if len(names) != self._classes:
+            raise InputError(f"expected {self._classes} class names but got {len(names)}")
         width = max(len("class"), *map(len, names))
         rows = zip(names, self.precision, self.recall, self.f1, self.support, strict=True)
         lines = [f"{n:<{width}}  {p:9.4f}  {r:6.4f}  {f:6.4f}  {s:7}" for n, p, r, f, s in rows]

@@ -44,9 +44,9 @@ class Optimizer:
                 checks.number(f"the learning rate (lr) at step {step}", rate, least=0)
         return np.array(rates, np.float64)
 
-    def factors(self, steps: range) -> list[NDArray[np.float64]]:
+    def factors(self, steps: range, rates: NDArray[np.float64]) -> list[NDArray[np.float64]]:
         """The numbers that change from step to step, worked out in float64 for ``rule``."""
-        return [self.rates(steps)]
+        return [rates]
 
     def update(self, w: Any, g: Any, *slots_and_factors: Any) -> tuple[Any, ...]:
         """A parameter and its slots after one step."""
@@ -101,9 +101,10 @@ class Adam(Optimizer):
         name = f"each of {type(self).__name__}'s two betas"
         checks.settle(self, betas=tuple(checks.number(name, b, least=0, below=1) for b in betas))
 
-    def factors(self, steps: range) -> list[NDArray[np.float64]]:
-        first, second = (1 - beta ** (np.array(steps) + 1) for beta in self.betas)
-        return [self.rates(steps) / first, second**-0.5]
+    def factors(self, steps: range, rates: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+        counts = np.arange(steps.start + 1.0, steps.stop + 1)
+        first, second = (1 - beta**counts for beta in self.betas)
+        return [rates / first, second**-0.5]
 
     def rule(self, w: Any, g: Any, *more: Any) -> tuple[Any, ...]:
         m, v, step_size, correction = more
@@ -119,8 +120,8 @@ class AdamW(Adam):
     _: KW_ONLY
     weight_decay: float = 0.01
 
-    def factors(self, steps: range) -> list[NDArray[np.float64]]:
-        return [*super().factors(steps), self.rates(steps) * self.weight_decay]
+    def factors(self, steps: range, rates: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+        return [*super().factors(steps, rates), rates * self.weight_decay]
 
     def update(self, w: Any, g: Any, *slots_and_factors: Any) -> tuple[Any, ...]:
         *for_adam, decay = slots_and_factors

@@ -108,3 +108,29 @@ def test_weights_that_overflow_give_no_score(loss):
     model.set_weights([w * 1e30 for w in model.get_weights()])
     with pytest.raises(gdeep.DivergedError, match="not finite"):
         evaluate(model, data.x, np.eye(3)[data.y], loss)
+
+
+@pytest.mark.parametrize("loss", [gdeep.CrossEntropy(), gdeep.BinaryCrossEntropy()])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_one_infinite_output_is_no_class(loss, sign):
+    model, x = Sequential([gdeep.Rescale(1e30)], 3), np.zeros((40, 3))
+    x[23, 1] = sign * 1e30
+    with pytest.raises(gdeep.DivergedError, match="row 23"):
+        evaluate(model, x, np.eye(3)[[0] * 40], loss)
+
+
+def test_more_pairs_of_classes_than_float32_can_number():
+    classes, rng = 5000, np.random.default_rng(0)
+    y, guesses = rng.integers(4990, classes, size=(2, 500))
+    x = guesses[:, None] == np.arange(classes)
+    score = evaluate(passing(classes), x, y)
+    assert score.accuracy == metrics.accuracy_score(y, guesses)
+    np.testing.assert_allclose(score.recall[4990:], metrics.recall_score(y, guesses, average=None))
+
+
+def test_each_output_of_a_row_is_a_yes_or_a_no():
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((99, 2, 3)), rng.random((99, 2, 3))
+    score = evaluate(Sequential([gdeep.Rescale(2)], (2, 3)), x, y, gdeep.BinaryCrossEntropy())
+    expected = metrics.confusion_matrix(y.ravel() > 0.5, x.ravel() > 0)
+    np.testing.assert_array_equal(score.confusion, expected)
