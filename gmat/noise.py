@@ -12,6 +12,7 @@ from gmat.graph.tensor import Array, Shape
 SALT_STRIDE = 0x9E3779B9
 FIRST_MULTIPLIER = 0x7FEB352D
 SECOND_MULTIPLIER = 0x846CA68B
+_MOST_SOURCES = 1 << 16
 
 
 def _splitmix(z: Any) -> Any:
@@ -24,7 +25,6 @@ def _splitmix(z: Any) -> Any:
 
 def noise_keys(seed: int, steps: NDArray[Any], first_row: int) -> NDArray[np.uint32]:
     """For each step: two words of key, and the place of this rank's first row in the batch."""
-
     if len(steps) == 1:  # Python's integers are quicker than an array of one
         word = _splitmix(_splitmix(seed) + int(steps[0]))
         return np.array([[word % 2**32, word >> 32, first_row]], np.uint32)
@@ -32,6 +32,11 @@ def noise_keys(seed: int, steps: NDArray[Any], first_row: int) -> NDArray[np.uin
     keys = np.empty((len(steps), 3), np.uint32)
     keys[:, 0], keys[:, 1], keys[:, 2] = key, key >> 32, first_row
     return keys
+
+
+def salt_of(source: int, draw: int) -> int:
+    """Tells the draws of one source, such as a layer, from each other and from all others'."""
+    return source + draw * _MOST_SOURCES
 
 
 def uniform_at(xp: Any, key: Array, salt: int, width: int, shape: Shape) -> Array:

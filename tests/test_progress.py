@@ -11,6 +11,7 @@ import types
 import pytest
 from launch import finish, mpirun, start
 
+import gdeep
 from gdeep.training import progress
 from gdeep.training.progress import Progress
 
@@ -105,3 +106,11 @@ def test_disabled_progress_is_silent(capsys):
         bar.update(1, 1, 10, 0.5)
         bar.end_epoch(1, {"loss": 0.5})
     assert capsys.readouterr() == ("", "")
+
+
+def test_a_closed_stderr_does_not_end_the_fit(monkeypatch):
+    closed = io.StringIO()
+    closed.close()
+    monkeypatch.setattr(sys, "stderr", closed)
+    trainer = gdeep.Trainer(gdeep.Sequential([gdeep.Dense(2)], 1), gdeep.SGD())
+    assert len(trainer.fit(gdeep.Dataset([[0], [1]], [0, 1]), epochs=2)) == 2

@@ -15,10 +15,10 @@ from gdeep.layers.network import Node, walk
 from gdeep.layers.passes import Context
 from gmat.graph import ops
 from gmat.graph.tensor import Shape, Tensor
+from gmat.noise import salt_of
 
 _FLIPS = (None, "horizontal", "vertical", "both")
 _DRAWS = 6
-_SALT_STRIDE = 1 << 16  # between one layer's draws, and above any layer's number
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Augment(BuiltinLayer):
             return x, None
         rows, height, width, _ = x.shape
         draws = [
-            ops.uniform(ctx.batch.noise_key, ctx.node.number + i * _SALT_STRIDE, (rows, 1))
+            ops.uniform(ctx.batch.noise_key, salt_of(ctx.node.number, i), (rows, 1))
             for i in range(_DRAWS)
         ]
         maps = ops.apply_many(lambda *u: self._map(u, height, width), *draws, dtype=x.dtype)

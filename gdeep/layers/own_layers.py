@@ -1,7 +1,9 @@
 """Users' own layers: their NumPy code runs as host calls between the recorded kernels."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,7 @@ from gdeep.layers.base import BuiltinLayer
 from gdeep.layers.network import Node, Slots, as_list
 from gmat.graph import ops
 from gmat.graph.tensor import Shape, Tensor
-from gmat.noise import uniform_at
-
-_DRAW_STRIDE = 1 << 16  # between the salts of one layer's draws: more than there are layers
+from gmat.noise import salt_of, uniform_at
 
 
 class NumPyContext:
@@ -32,7 +32,8 @@ class NumPyContext:
         self.training = training
         self.state = state
         self.new_state = state.copy() if isinstance(state, dict) else list(state)
-        self._salt, self._rows, self._dtype = node.number, len(x), x.dtype
+        self._salts = (salt_of(node.number, draw) for draw in itertools.count())
+        self._rows, self._dtype = len(x), x.dtype
         self._sum_in_place, self._key = sum_in_place, key
 
     def uniform(self, shape: Shape | int) -> NDArray[Any]:
@@ -43,8 +44,7 @@ class NumPyContext:
         """
         sizes = tuple(map(int, np.atleast_1d(shape)))
         width = math.prod(sizes[1:]) if sizes[:1] == (self._rows,) else 0
-        numbers: NDArray[Any] = uniform_at(np, self._key, self._salt, width, sizes)
-        self._salt += _DRAW_STRIDE
+        numbers: NDArray[Any] = uniform_at(np, self._key, next(self._salts), width, sizes)
         return numbers.astype(self._dtype)
 
     def sum_over_ranks(self, array: Any) -> Any:
@@ -69,7 +69,8 @@ class NumPyCalls(BuiltinLayer):
             y, saved[0] = self._pair(node.layer.forward(params, x, own), "(y, saved) from forward")
             self._store("output", [y], writes[:1])
             if training:
-                self._store("new_state", self._in_order(own.new_state, node.state), writes[1:])
+                new_state = self._in_order("new_state", own.new_state, node.state)
+                self._store("new_state", new_state, writes[1:])
 
         y = x.graph.scratch((x.shape[0], *node.output_shape), x.dtype)
         ctx.new_state = [x.graph.scratch(s.shape, x.dtype) for s in ctx.state if training]
@@ -83,7 +84,7 @@ class NumPyCalls(BuiltinLayer):
             result = node.layer.backward(params, saved[0], dy, own)
             dx, grads = self._pair(result, "(dx, grads) from backward")
             self._store("dx", [dx], writes[:1])
-            self._store("grads", self._in_order(grads, node.params), writes[1:])
+            self._store("grads", self._in_order("grads", grads, node.params), writes[1:])
 
         dx = dy.graph.scratch((dy.shape[0], *node.input_shape), dy.dtype)
         grads = [dy.graph.scratch(param.shape, dy.dtype) for param in params]
@@ -101,6 +102,9 @@ class NumPyCalls(BuiltinLayer):
             own = NumPyContext(node, training, sum_in_place, x, key, state)
             try:
                 call(node.params.arrange(arrays[:count]), x, own, writes)
+                kept = partial(_is_same, arrays[count:])
+                if training and not kept(own.state) and kept(own.new_state):
+                    raise InputError(f"{node.name} set ctx.state, which is lost; set ctx.new_state")
             except Exception as error:
                 why = ": it must accept that, as a batch can be smaller than the number of ranks"
                 error.add_note(f"in {node.name}, which got {len(x)} rows{'' if len(x) else why}")
@@ -113,15 +117,18 @@ class NumPyCalls(BuiltinLayer):
             raise InputError(f"{self._node.name} must return {wanted}")
         return result
 
-    def _in_order(self, group: Any, slots: Slots) -> list[Any]:
-        try:
-            if not isinstance(group, Mapping) or slots.keys is None:
-                return as_list(group)
+    def _in_order(self, what: str, group: Any, slots: Slots) -> list[Any]:
+        if isinstance(group, Mapping) and slots.keys is not None:
+            if set(group) != set(slots.keys):
+                raise InputError(
+                    f"{self._node.name} must give {what} with the keys {list(slots.keys)}, as its "
+                    f"init did, but gave {list(group)}"
+                )
             return [group[key] for key in slots.keys]
+        try:
+            return as_list(group)
         except InputError as error:
             raise InputError(f"{self._node.name} {error}") from None
-        except KeyError as key:
-            raise InputError(f"{self._node.name} gave a dict without {key}") from None
 
     def _store(self, what: str, values: Sequence[Any], targets: Sequence[NDArray[Any]]) -> None:
         came, wanted = [np.shape(value) for value in values], [target.shape for target in targets]
@@ -131,6 +138,10 @@ class NumPyCalls(BuiltinLayer):
             )
         for value, target in zip(values, targets, strict=True):
             target[...] = value
+
+
+def _is_same(arrays: list[Any], group: Any) -> bool:
+    return list(map(id, as_list(group))) == list(map(id, arrays))
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:

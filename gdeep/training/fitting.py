@@ -182,11 +182,13 @@ class Fit:
 
     def _end_epoch(self, record: Record, bar: Progress) -> None:
         learner = self._learner
-        if self._held_out:
-            scores = self._held_out.evaluate().scores()
-            record.update({f"val_{name}": value for name, value in scores.items()})
-        learner.history.append(record)
-        self._note_provenance(record)  # a callback may save the model
+        learner.history.append(record)  # the epoch is done, even if its validation fails
+        try:
+            if self._held_out:
+                scores = self._held_out.evaluate().scores()
+                record.update({f"val_{name}": value for name, value in scores.items()})
+        finally:
+            self._note_provenance(record)  # a callback may save the model
         bar.end_epoch(learner.epochs - self._call.epochs, record)
         stops = False
         for callback in self._request.callbacks:

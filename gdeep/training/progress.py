@@ -59,7 +59,8 @@ class _Output:
         return "\r" + text.ljust(self._drawn)
 
     def _write(self, text: str) -> None:
-        with contextlib.suppress(OSError):  # a closed pipe or a full disk must not cost the model
+        # A closed pipe or file, or a full disk, must not cost the model.
+        with contextlib.suppress(OSError, ValueError):
             self._stream.write(text)
             self._stream.flush()
 

@@ -32,11 +32,11 @@ def start(
 def record(
     model: Sequential, started: dict[str, Any], steps: int, epochs: int, metrics: dict[str, Any]
 ) -> None:
-    progress = {"steps": steps, "epochs": epochs, "metrics": numbers_in(metrics)}
+    progress = {"steps": steps, "epochs": epochs, "metrics": _numbers_in(metrics)}
     model.metadata["provenance"] = started | progress
 
 
-def numbers_in(metrics: dict[Any, Any]) -> dict[str, float]:
+def _numbers_in(metrics: dict[Any, Any]) -> dict[str, float]:
     """A callback may have added anything to an epoch's record."""
     return {
         name: value if type(value) is int else float(value)

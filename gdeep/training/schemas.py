@@ -14,9 +14,8 @@ def check(model: Sequential, data: Dataset) -> None:
     _require_same(data.schema, model.metadata.get("schema"), "the model")
 
 
-def check_validation(data: Dataset, validation: Dataset | None) -> None:
-    if validation is not None:
-        _require_same(validation.schema, data.schema, "the training data")
+def check_validation(data: Dataset, validation: Dataset) -> None:
+    _require_same(validation.schema, data.schema, "the training data")
 
 
 def adopt(model: Sequential, data: Dataset) -> None:
@@ -27,13 +26,12 @@ def adopt(model: Sequential, data: Dataset) -> None:
 def _require_same(schema: Any, wanted: Any, owner: str) -> None:
     if schema is None or schema is wanted:
         return
-    try:
-        if wanted is None:
+    if wanted is None:
+        try:
             plain_data.encode(schema, "schema")  # or the trained model could not be saved
-            return
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    if found := plain_data.difference(schema, wanted, "schema"):
+        except ValueError as error:
+            raise InputError(str(error)) from None
+    elif found := plain_data.difference(schema, wanted, "schema"):
         place, mine, theirs = found
         raise InputError(
             f"the data's {place} is {mine!r:.80} but {owner} has {theirs!r:.80}, so its columns or "

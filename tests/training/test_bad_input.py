@@ -63,6 +63,46 @@ def test_bad_data(loss, x, y, message):
     assert trainer.steps == 0
 
 
+def test_bad_validation_data_on_disk_is_named_and_costs_no_epoch(tmp_path):
+    np.save(tmp_path / "x.npy", spoilt(X, np.nan))
+    validation = Dataset(np.load(tmp_path / "x.npy", mmap_mode="r"), Y)
+    trainer, plain = Trainer(mlp(), gdeep.SGD()), Trainer(mlp(), gdeep.SGD())
+    with pytest.raises(InputError, match="in the validation data, row 7 of x"):
+        trainer.fit(Dataset(X, Y), validation=validation)
+    assert trainer.history == plain.fit(Dataset(X, Y))
+    assert trainer.model.metadata == plain.model.metadata
+
+
+def test_a_validation_row_that_overflows_is_named():
+    model = Sequential([gdeep.Activation(lambda x: x * x), Dense(3)], 6)
+    with pytest.raises(gdeep.DivergedError, match=r"in the validation data, .* row 7 of x"):
+        Trainer(model, gdeep.SGD()).fit(Dataset(X, Y), validation=Dataset(spoilt(X, 1e30), Y))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda ctx: ctx.new_state.update(cuont=np.ones(1)), r"keys \['count'\].*'cuont'"),
+        (lambda ctx: ctx.state.update(count=np.ones(1)), "set ctx.new_state"),
+        (lambda ctx: setattr(ctx, "state", {"count": np.ones(1)}), "set ctx.new_state"),
+    ],
+)
+def test_state_that_a_layer_would_lose(mistake, message):
+    class Counting(gdeep.Layer):
+        def init(self, shape, rng):
+            return {}, {"count": np.zeros(1)}
+
+        def forward(self, params, x, ctx):
+            mistake(ctx)
+            return x, None
+
+        def backward(self, params, saved, dy, ctx):
+            return dy, {}
+
+    with pytest.raises(InputError, match=message):
+        Trainer(Sequential([Counting(), Dense(3)], 6), gdeep.SGD()).step(X, Y)
+
+
 def test_bad_data_does_not_fit_standardize():
     model = Sequential([gdeep.Standardize(), Dense(3)], 6)
     with pytest.raises(InputError, match="label 3"):
@@ -110,6 +150,7 @@ def fit(optimizer=None, data=None, **options):
         (lambda: gdeep.CrossEntropy(1.5), "label_smoothing"),
         (lambda: gdeep.CrossEntropy(class_weights=[1, -1]), "class_weights"),
         (lambda: gdeep.CrossEntropy(class_weights={0: 1, 1: 2}), "not a dict"),
+        (lambda: gdeep.CrossEntropy(class_weights=2.0), "a weight for each class"),
         (lambda: gdeep.EarlyStopping(patience=-1), "patience"),
         (lambda: Trainer(mlp(), gdeep.SGD), "optimizer"),
         (lambda: Trainer(mlp(), gdeep.SGD(), batch_size=0), "batch_size"),
@@ -120,6 +161,7 @@ def fit(optimizer=None, data=None, **options):
         (lambda: Dataset(X, Y).split(0.01), "one part empty"),
         (lambda: fit(epochs=-1), "epochs"),
         (lambda: fit(data=(X, Y)), "Dataset"),
+        (lambda: fit(validation=(X, Y)), r"^validation must .* pass Dataset\(x, y\)"),
         (lambda: fit(checkpoint=True), "must be a path"),
         (lambda: fit(checkpoint_seconds=5), "needs a checkpoint"),
         (lambda: fit(time_limit="1h"), "time_limit"),
