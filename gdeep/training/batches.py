@@ -18,6 +18,7 @@ from gdeep.distributed import World
 from gdeep.errors import InputError
 
 Pair = tuple[NDArray[Any], NDArray[Any]]
+Numbered = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]  # x, y, and their rows in the data
 
 
 def dealer_for(data: Dataset, batch_size: int, seed: int, world: World) -> Dealer:
@@ -87,18 +88,23 @@ class Batches:
         )
         first = checks.whole("epoch", number, least=0) * dealer.steps
         start = checks.whole("start", start, 0, dealer.steps)
-        return self.produce(dealer, range(first + start, first + dealer.steps))
+        steps = range(first + start, first + dealer.steps)
+        return ((x, y) for x, y, _ in self.produce(dealer, steps))
 
-    def produce(self, dealer: Dealer, steps: range) -> Generator[Pair, None, None]:
-        """``steps`` count on from one epoch to the next."""
+    def produce(self, dealer: Dealer, steps: range) -> Generator[Numbered, None, None]:
+        """``steps`` count on from one epoch to the next.
+
+        Each batch brings its rows' numbers: ``dealer`` keeps one shuffle, and may be an epoch on.
+        """
         transform = self.transform
         is_random = transform is not None and "rng" in inspect.signature(transform).parameters
 
-        def make(number: int) -> Pair:
+        def make(number: int) -> Numbered:
             epoch, step = divmod(number, dealer.steps)
             (index,), mine = dealer.held(epoch, step, 1), dealer.mine(step)
             if transform is None or not len(index):
-                return read_rows(self.data.x, index[mine]), read_rows(self.data.y, index[mine])
+                index = index[mine]
+                return read_rows(self.data.x, index), read_rows(self.data.y, index), index
             # Of the whole batch, so that the result is the same at any rank count.
             x, y = read_rows(self.data.x, index), read_rows(self.data.y, index)
             if is_random:
@@ -110,7 +116,7 @@ class Batches:
                 made = transform(x, y)
             x, y = _checked(made, len(index))
             # Copies, as the transform may reuse its arrays while these still wait in a queue.
-            return np.array(x[mine]), np.array(y[mine])
+            return np.array(x[mine]), np.array(y[mine]), index[mine]
 
         if self.mode == "process":
             return producers.in_processes(make, steps, self.workers)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gdeep.data.dataset import Dataset
 from gdeep.data.dealing import Dealer
 from gdeep.training import evaluation
-from gdeep.training.batches import Batches, Pair
+from gdeep.training.batches import Batches, Numbered
 from gdeep.training.feeding import Rows
 from gdeep.training.learner import Learner
 
@@ -40,7 +40,7 @@ class BatchesSource:
 
     def __init__(self, learner: Learner, batches: Batches, dealer: Dealer, end: int) -> None:
         self._learner, self._batches, self._dealer, self._end = learner, batches, dealer, end
-        self._stream: Generator[Pair, None, None] | None = None
+        self._stream: Generator[Numbered, None, None] | None = None
         self._next = -1
         if batches.transform is None:
             learner.feeder(batches.data)  # which names a bad row before any step is taken
@@ -55,18 +55,16 @@ class BatchesSource:
             steps = range(number, self._end * self._dealer.steps)
             self._stream = self._batches.produce(self._dealer, steps)
         self._next = number + 1
-        x, y = next(self._stream)
+        x, y, numbers = next(self._stream)
         if not len(x):  # the transform may not have been called, so the shapes may be the data's
             runner = self._learner.model.runner
             x, y = np.empty((0, *runner.input_shape)), np.empty((0, *runner.output_shape))
-        (numbers,) = self._dealer.held(epoch, step, 1)[:, self._dealer.mine(step)]
         return self._learner.rows(x, y, numbers)
 
     def inputs(self) -> Iterable[NDArray[Any]]:
         with closing(self._batches.produce(self._dealer, range(self._dealer.steps))) as epoch:
-            for step, (x, y) in enumerate(epoch):
+            for x, y, numbers in epoch:
                 if len(x):
-                    (numbers,) = self._dealer.held(0, step, 1)[:, self._dealer.mine(step)]
                     self._learner.rows(x, y, numbers)  # for its checks
                     yield x
 

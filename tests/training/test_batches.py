@@ -14,6 +14,7 @@ from own_layers import assert_same_weights
 from resumable import TRAIN, fit, new_trainer, noisy, outcome
 
 import gdeep
+from gdeep.data import dealing
 
 MODES = ["inline", "thread", "process"]
 NUMBERED = gdeep.Dataset(np.arange(35.0)[:, None], np.arange(35))
@@ -85,6 +86,14 @@ def test_fit_takes_every_mode_and_resumes(mode, tmp_path):
         assert not producer_threads()
     fit(trainer := new_trainer(), batches, checkpoint=tmp_path / "run.pkl")
     assert_same_weights(outcome(trainer), outcome(unbroken))
+
+
+def test_a_thread_that_is_an_epoch_ahead_keeps_its_shuffle(monkeypatch):
+    shuffles, shuffled = [], dealing.shuffled
+    monkeypatch.setattr(dealing, "shuffled", lambda *a: (shuffles.append(a), shuffled(*a))[1])
+    trainer = gdeep.Trainer(gdeep.Sequential([gdeep.Dense(35)], 1), gdeep.SGD())
+    trainer.fit(gdeep.batches(NUMBERED, 4, mode="thread"), epochs=5, progress=False)
+    assert [epoch for _, _, epoch in shuffles] == [0, 1, 2, 3, 4]
 
 
 def test_standardize_measures_what_the_transform_gives():
