@@ -53,7 +53,7 @@ def stroke_width(mask: Mask) -> float:
     return float(2 * area / (edges * np.pi / 4))  # Stairs are 4/pi too long.
 
 
-def label(mask: Mask) -> NDArray[np.intp]:
+def label(mask: Mask) -> NDArray[np.int32]:
     """Give each 8-connected shape its own positive number, and the background 0."""
     # Work on horizontal runs, of which there are far fewer than pixels.
     stride = mask.shape[1] + 2
@@ -69,6 +69,6 @@ def label(mask: Mask) -> NDArray[np.intp]:
         np.minimum.at(root, np.maximum(a, b), np.minimum(a, b))
         while (root[root] != root).any():
             root = root[root]
-    labels = np.zeros(mask.shape, np.intp)
+    labels = np.zeros(mask.shape, np.int32)
     labels[mask] = np.repeat(root + 1, ends - starts)
     return labels

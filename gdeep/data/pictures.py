@@ -38,7 +38,8 @@ def open_picture(path: str | os.PathLike[str], side: int) -> Image.Image:
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {path}: {cause}; give a whole picture file") from error
-    picture = picture.reduce(max(1, max(picture.size) // side))
+    if (factor := max(picture.size) // side) > 1:
+        picture = picture.reduce(factor)
     return _flatten(picture) if picture.mode == "RGBA" else picture
 
 
@@ -49,7 +50,8 @@ def _to_eight_bits(picture: Image.Image) -> Image.Image:
         levels = np.nan_to_num(np.asarray(picture, np.float32), posinf=0).clip(min=0)
         levels *= 255 / (levels.max() or 1)
         picture = Image.fromarray(levels.round().astype(np.uint8))
-    return picture.convert("RGBA" if picture.has_transparency_data else "RGB")
+    mode = "RGBA" if picture.has_transparency_data else "RGB"
+    return picture if picture.mode == mode else picture.convert(mode)  # which would copy it
 
 
 def _flatten(picture: Image.Image) -> Image.Image:

@@ -43,7 +43,7 @@ def write(path: FilePath, kind: str, version: int, content: Any) -> None:
         raise ModelFileError(f"cannot write {path}: {error}") from error
     digest = hashlib.sha256()
     with replacing(path) as file:
-        for piece in map(memoryview, body):
+        for piece in body:
             for start in range(0, len(piece), _BLOCK_BYTES):
                 # A copy, so that the digest fits the file even if another thread trains on.
                 block = bytes(piece[start : start + _BLOCK_BYTES])
@@ -54,7 +54,7 @@ def write(path: FilePath, kind: str, version: int, content: Any) -> None:
         file.write(digest.digest() + _ENDING)
 
 
-def _body(name: str, version: int, content: Any) -> list[Any]:
+def _body(name: str, version: int, content: Any) -> list[memoryview]:
     """The file up to its digest: pieces of bytes, and between them large arrays' own memory."""
     pieces: list[Any] = []
     # Protocol 5 takes buffers without a copy, and writes them as protocol 4 writes bytes.
@@ -68,7 +68,7 @@ def _body(name: str, version: int, content: Any) -> list[Any]:
     tail = b""
     while not tail.endswith(blank + _ENDING):
         tail = pieces.pop() + tail
-    return [*pieces, tail[: _DIGEST.start]]
+    return [memoryview(piece) for piece in (*pieces, tail[: _DIGEST.start])]
 
 
 def read(path: FilePath, kind: str, version: int) -> Any:

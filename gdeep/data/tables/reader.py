@@ -23,25 +23,31 @@ _USED = ("number", "date", "category")
 
 
 def read_table(source: Any, options: Options, schema: Schema | None, labelled: bool) -> Reading:
+    try:
+        return _read(source, options, schema, labelled)
+    except pa.ArrowException as error:
+        name = source if isinstance(source, Path) else "the table"
+        raise InputError(f"cannot read {name}: {error}") from None
+    finally:
+        pa.default_memory_pool().release_unused()  # or Arrow holds it all through the training
+
+
+def _read(source: Any, options: Options, schema: Schema | None, labelled: bool) -> Reading:
     label = options.label or (schema or {}).get("label")
     wanted = [column["name"] for column in (schema or {}).get("columns", ())]
     wanted += [label] if label else USUAL_NAMES
     identifiers = () if labelled else (schema or {}).get("identifiers", ())
-    try:
-        table = _open(source, wanted, identifiers, options)
-        table.trim()
-        if not schema:
-            return _by_content(table, options)
-        reading = _by_schema(table, options, schema, labelled)
-        reading.identifiers = {
-            name: [*map(_identifier, table.columns[place].to_pylist())]
-            for name in identifiers
-            for place in table.matches(name)[:1]
-        }
-        return reading
-    except pa.ArrowException as error:
-        name = source if isinstance(source, Path) else "the table"
-        raise InputError(f"cannot read {name}: {error}") from None
+    table = _open(source, wanted, identifiers, options)
+    table.trim()
+    if not schema:
+        return _by_content(table, options)
+    reading = _by_schema(table, options, schema, labelled)
+    reading.identifiers = {
+        name: [*map(_identifier, table.columns[place].to_pylist())]
+        for name in identifiers
+        for place in table.matches(name)[:1]
+    }
+    return reading
 
 
 def _open(source: Any, wanted: Sequence[str], verbatim: Sequence[str], options: Options) -> Table:
