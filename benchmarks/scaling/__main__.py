@@ -1,7 +1,8 @@
 """Times one-core ranks on one host and on two, fits a cost model, and projects to 1,024 ranks.
 
-Every rank has the same number of rows, so efficiency is one rank's step time over the job's. Jobs
-take turns, one run each a round, and the median is shown. MPIRUN names another launcher.
+Every rank has the same number of rows, so efficiency is one rank's step time over the job's, in
+alternate epochs. Jobs take turns, one run each a round, and the median is shown. MPIRUN names
+another launcher.
 """
 
 import argparse
@@ -26,6 +27,10 @@ def usual(name: str, ranks: int, gigabits: float | None = None) -> Run:
     return Run(name, WORKLOADS[name].batch_size, ranks, gigabits)
 
 
+def is_usual(run: Run) -> bool:
+    return run.rows == WORKLOADS[run.workload].batch_size
+
+
 def plan() -> list[list[Run]]:
     """The runs of each job."""
     places = [(1, None), (2, None)]
@@ -39,13 +44,14 @@ def plan() -> list[list[Run]]:
     return jobs
 
 
-def measure(job: list[Run]) -> list[float]:
+def measure(job: list[Run]) -> list[tuple[float, float]]:
+    """Each run's seconds a step, and the efficiency of the usual ones."""
     ranks, gigabits = job[0].ranks, job[0].gigabits
     if gigabits:
         python = launchers.python_on_two_hosts((1, 1), gigabits)
     else:
         python = launchers.python_on_one_host(ranks) if ranks > 1 else [sys.executable]
-    cases = json.dumps([(run.workload, run.rows) for run in job])
+    cases = json.dumps([(run.workload, run.rows, ranks > 1 and is_usual(run)) for run in job])
     output = subprocess.check_output(
         [*python, "-m", "benchmarks.scaling.worker", cases],
         env=environment(OMP_NUM_THREADS="1"),
@@ -54,19 +60,20 @@ def measure(job: list[Run]) -> list[float]:
     return json.loads(output.splitlines()[-1])
 
 
-def print_runs(rounds: dict[Run, list[float]], costs: dict[str, float]) -> None:
+def print_runs(
+    rounds: dict[Run, list[float]], efficiencies: dict[Run, list[float]], costs: dict[str, float]
+) -> None:
     print(f"\n{'Held-out runs':36}{'us/step':>9}{'spread':>8}{'efficiency':>12}{'model':>8}")
     errors = []
-    for run in sorted(rounds, key=lambda run: NAMES.index(run.workload)):
-        if run.rows == WORKLOADS[run.workload].batch_size:
-            seconds, alone = median(rounds[run]), median(rounds[usual(run.workload, 1)])
-            errors.append(predict(costs, run) / seconds - 1)
-            place = f"2 hosts at {run.gigabits} Gbit/s" if run.gigabits else "2 ranks on 1 host"
-            print(
-                f"  {run.workload:6}{place if run.ranks > 1 else '1 rank':28}{seconds * 1e6:9,.0f}"
-                f"{(max(rounds[run]) - min(rounds[run])) / seconds:8.0%}{alone / seconds:12.0%}"
-                f"{errors[-1]:+8.0%}"
-            )
+    for run in sorted(filter(is_usual, rounds), key=lambda run: NAMES.index(run.workload)):
+        seconds = median(rounds[run])
+        errors.append(predict(costs, run) / seconds - 1)
+        place = f"2 hosts at {run.gigabits} Gbit/s" if run.gigabits else "2 ranks on 1 host"
+        print(
+            f"  {run.workload:6}{place if run.ranks > 1 else '1 rank':28}{seconds * 1e6:9,.0f}"
+            f"{(max(rounds[run]) - min(rounds[run])) / seconds:8.0%}"
+            f"{median(efficiencies[run]):12.0%}{errors[-1]:+8.0%}"
+        )
     sizes = [abs(error) for error in errors]
     print(f"The model's error on these: {mean(sizes):.0%} on average, {max(sizes):.0%} at most")
 
@@ -99,15 +106,15 @@ def main() -> None:
     count = parser.parse_args().rounds
     if not launchers.mpirun():
         sys.exit("no mpirun was found; install the mpich extra, or name a launcher in MPIRUN")
-    jobs, rounds = plan(), defaultdict(list)
+    jobs, rounds, efficiencies = plan(), defaultdict(list), defaultdict(list)
     for number in range(count):
         print(f"Round {number + 1} of {count}", flush=True)
         for job in jobs:
-            for run, seconds in zip(job, measure(job), strict=True):
+            for run, (seconds, efficiency) in zip(job, measure(job), strict=True):
                 rounds[run].append(seconds)
-    fitted = [run for run in rounds if run.rows != WORKLOADS[run.workload].batch_size]
-    costs = fit({run: median(rounds[run]) for run in fitted})
-    print_runs(rounds, costs)
+                efficiencies[run].append(efficiency)
+    costs = fit({run: median(rounds[run]) for run in rounds if not is_usual(run)})
+    print_runs(rounds, efficiencies, costs)
     print_costs(costs)
     if "link latency" in costs:
         print_projection(costs)
