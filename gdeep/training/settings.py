@@ -24,6 +24,7 @@ def of_recipe(recipe: Recipe) -> dict[str, Any]:
         "seed": recipe.seed,
         "clip_norm": recipe.clip_norm,
         "piece_size": recipe.piece_size,
+        "precision": recipe.precision,
     }
 
 

@@ -45,6 +45,7 @@ class Recipe:
     seed: int
     clip_norm: float | None
     piece_size: int | None
+    precision: str
 
 
 @dataclass
@@ -153,7 +154,7 @@ class Stepper:
     def _record_sums(
         self, graph: Graph, rows: Rows, batch_rows: int, frozen: frozenset[int]
     ) -> _Sums:
-        loss = self.recipe.loss
+        loss, graph.allows_bf16 = self.recipe.loss, self.recipe.precision == "bf16"
         x, targets = rows.record(graph, self._runner.input_dtype)
         sum_in_place = self._world.allreduce_in_place if self._world.size > 1 else None
         batch = Batch(

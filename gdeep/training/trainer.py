@@ -34,6 +34,8 @@ class Trainer:
 
     ``seed`` decides the shuffles and the dropout masks. ``clip_norm`` limits the norm of the whole
     gradient. ``piece_size`` bounds memory: a rank then works on that many rows at a time.
+    ``precision="bf16"`` lets a step round the factors of its products to bfloat16, where the
+    processor multiplies those faster. Weights, sums and evaluation stay in float32.
     """
 
     def __init__(
@@ -47,6 +49,7 @@ class Trainer:
         world: World | None = None,
         clip_norm: float | None = None,
         piece_size: int | None = None,
+        precision: str = "float32",
     ) -> None:
         self.world = _instance("world", distributed.world() if world is None else world, World)
         with self.world.call("Trainer"), self.world.together():
@@ -59,6 +62,7 @@ class Trainer:
                 checks.seed(seed),
                 None if clip_norm is None else checks.number("clip_norm", clip_norm, above=0),
                 None if piece_size is None else checks.whole("piece_size", piece_size),
+                _checked_precision(precision, model),
             )
             self._learner = Learner(model, self.recipe, self.world)
         self._step_calls = 0
@@ -186,6 +190,14 @@ class Trainer:
             content = checkpoints.read(self._learner, path)
             assert content is not None
             checkpoints.restore(self._learner, content)
+
+
+def _checked_precision(precision: Any, model: Sequential) -> str:
+    if not (isinstance(precision, str) and precision in ("float32", "bf16")):
+        raise InputError(f"precision must be 'float32' or 'bf16' but is {precision!r:.60}")
+    if precision == "bf16" and model.dtype != "float32":
+        raise InputError(f"precision='bf16' needs a model of float32 but this is of {model.dtype}")
+    return precision
 
 
 def _instance(name: str, value: Any, kind: type[Any]) -> Any:

@@ -1,20 +1,23 @@
 """The tuned CPU backend: the reference, with fused Numba kernels where they are faster."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gmat import host
 from gmat.cpu import target
-from gmat.cpu.layout import MOST_THREADS
-from gmat.cpu.partition import partition
+from gmat.cpu.layout import CHUNK, MOST_THREADS
+from gmat.cpu.ownership import Ownership
+from gmat.cpu.partition import Block, partition
 from gmat.cpu.pieces import pieces
 from gmat.cpu.plan import Plan
-from gmat.cpu.strands import Strands
+from gmat.cpu.strands import Level, Strands
 from gmat.cpu.threads import Team
+from gmat.formula import series
 from gmat.graph import rewrite
-from gmat.graph.instructions import Instruction, Map, Product
-from gmat.graph.tensor import Graph
+from gmat.graph.instructions import Instruction, Map, Product, grid_of
+from gmat.graph.tensor import Array, Graph
 from gmat.reference.backend import Backend
 from gmat.reference.program import Phase, Program, Stage, Workspace
 
@@ -22,34 +25,60 @@ from gmat.reference.program import Phase, Program, Stage, Workspace
 class CpuBackend(Backend):
     name = "cpu"
     piece_bytes = 16 << 20
+    is_bound_by_arithmetic = True
 
     def __init__(self) -> None:
         self.team = Team()
 
     def describe(self) -> dict[str, str]:
-        return {"processor": target.CPU, "vector width": f"{8 * target.VECTOR_BYTES} bits"}
+        facts = {"processor": target.CPU, "vector width": f"{8 * target.VECTOR_BYTES} bits"}
+        return facts | ({"bfloat16": "yes"} if target.HAS_BF16 else {})
 
     def beats_matmul(self, rows: int, depth: int, columns: int, dtype: np.dtype[Any]) -> bool:
-        is_large = rows * depth * columns >= 1 << 24 and min(rows, columns) >= 16
-        return is_large and dtype == np.float32
+        is_large = depth * columns >= 1 << 17 or rows * depth * columns >= 1 << 24
+        return is_large and rows > 1 and columns >= 16 and dtype == np.float32
+
+    def piece_rows(self, row_bytes: int, weight_bytes: int) -> int:
+        # Once each panel serves a whole chunk, and Python's share is small, more only takes memory.
+        enough = max(CHUNK * host.threads() // 2, (4 << 20) // row_bytes)
+        return min(enough, super().piece_rows(row_bytes, weight_bytes))
 
     def program(self, graph: Graph, workspace: Workspace) -> Program:
         return CpuProgram(self, graph, workspace)
 
 
+def _would_repeat_work(maker: Map | Product, reader: Map) -> bool:
+    """Each pass along a row works out again all that it needs."""
+    is_costly = any(step[0] in series.FUNCTIONS for step in grid_of(maker).formula.steps)
+    return is_costly and bool(reader.formula.reductions)
+
+
 class CpuProgram(Program):
     backend: CpuBackend
 
+    def replay(self, steps: int, arrays: Sequence[Array]) -> None:
+        self.run_stages(steps, arrays)  # the tables are where the kernels read them already
+
     def rewritten(self, instructions: list[Instruction]) -> list[Instruction]:
-        return rewrite.fuse(instructions)
+        self._threads = min(host.threads(), MOST_THREADS)
+        self._ownership = Ownership(rewrite.fuse(instructions, _would_repeat_work), self._threads)
+        return self._ownership.program
 
     def is_tuned(self, instruction: Map | Product) -> bool:
         # Float64 products go to NumPy's BLAS.
         return isinstance(instruction, Map) or instruction.finish.dtype == np.float32
 
     def tuned(self, phases: list[Phase]) -> Stage:
-        threads = min(host.threads(), MOST_THREADS)
-        strands = Strands(self.instructions, threads)
+        strands = Strands(self.instructions, self._threads)
         levels = strands.levels([instruction for phase in phases for instruction in phase])
-        shared_out = [partition(at.others, threads, pieces(strands, at.strand)) for at in levels]
-        return Plan(self, shared_out, self.backend.team)
+        return Plan(self, [self._share_out(strands, level) for level in levels], self.backend.team)
+
+    def _share_out(self, strands: Strands, level: Level) -> list[list[Block]]:
+        given, free = pieces(strands, level.strand), []
+        for instruction in level.others:
+            owned = self._ownership.blocks(instruction)
+            free += [] if owned else [instruction]
+            for thread, block in owned.items():
+                given += [[] for _ in range(len(given), thread + 1)]
+                given[thread].append(block)
+        return partition(free, self._threads, given)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from gmat.cpu.layout import PANEL, TILE_ROWS
+from gmat.cpu.layout import STRIP, TILE_ROWS
 from gmat.graph.instructions import Map, Product, grid_of
 from gmat.graph.tensor import Buffer
 
@@ -34,7 +34,7 @@ def _cost(instruction: Map | Product, rows: int, columns: int) -> float:
     return instruction.depth * (0.4 * rows * vectors + left_packing + right_packing) + finish
 
 
-def _block(instruction: Map | Product, rows: tuple[int, int], columns: tuple[int, int]) -> Block:
+def block_of(instruction: Map | Product, rows: tuple[int, int], columns: tuple[int, int]) -> Block:
     return Block(
         instruction, rows, columns, _cost(instruction, rows[1] - rows[0], columns[1] - columns[0])
     )
@@ -42,10 +42,10 @@ def _block(instruction: Map | Product, rows: tuple[int, int], columns: tuple[int
 
 def whole_block(instruction: Map | Product) -> Block:
     grid = grid_of(instruction)
-    return _block(instruction, (0, grid.rows), (0, grid.columns))
+    return block_of(instruction, (0, grid.rows), (0, grid.columns))
 
 
-def _cuts(size: int, unit: int, pieces: int) -> list[tuple[int, int]]:
+def cuts(size: int, unit: int, pieces: int) -> list[tuple[int, int]]:
     edges = {min(size, round(size * i / pieces / unit) * unit) for i in range(pieces)} | {size}
     return list(pairwise(sorted(edges)))
 
@@ -57,9 +57,9 @@ def _blocks(instruction: Map | Product, threads: int) -> list[Block]:
 
     def cut(across: int) -> list[Block]:
         return [
-            _block(instruction, rows, columns)
-            for rows in _cuts(whole.rows[1], row_unit, pieces // across)
-            for columns in _cuts(whole.columns[1], PANEL, across)
+            block_of(instruction, rows, columns)
+            for rows in cuts(whole.rows[1], row_unit, pieces // across)
+            for columns in cuts(whole.columns[1], STRIP, across)
         ]
 
     needs_whole_rows = isinstance(instruction, Map) and instruction.formula.reductions

@@ -3,16 +3,13 @@
 from dataclasses import replace
 from itertools import pairwise
 
+from gmat.cpu.partial_sums import rows_of, storing
 from gmat.cpu.partition import Block, whole_block
 from gmat.cpu.strands import Member, PartialSum, Strands
-from gmat.formula.traced import trace
-from gmat.graph.instructions import Kind, Map, Matrix, Operand, Output, Product
+from gmat.graph.instructions import Map, Product
 from gmat.graph.tensor import Buffer
 
 _PIECE_BYTES = 512 << 10  # half of a level-2 cache
-
-_FIRST = trace(lambda product: product, 1)
-_MORE = trace(lambda product, so_far: product + so_far, 2)
 
 
 def _even_cuts(first: int, end: int, count: int) -> list[range]:
@@ -68,22 +65,7 @@ def _block(instruction: Map | Product, piece: range, samples: int) -> Block:
 def _sum_block(member: PartialSum, piece: range, samples: int, part: int, is_first: bool) -> Block:
     product = member.product
     size = product.finish.rows * product.finish.columns
-    own = member.sums.part(part * size, (size,))
-    finish = replace(
-        product.finish,
-        formula=_FIRST if is_first else _MORE,
-        operands=(Operand(Kind.PRODUCT), *([] if is_first else [Operand(Kind.ELEMENT, own)])),
-        outputs=(Output(Kind.ELEMENT, own),),
-    )
+    finish = storing(product.finish, member.sums.part(part * size, (size,)), is_first)
     depth = _within(piece, samples, product.depth)
-    return whole_block(Product(_cut(product.left, *depth), _cut(product.right, *depth), finish))
-
-
-def _cut(matrix: Matrix, start: int, stop: int) -> Matrix:
-    """Some of the depth of a factor whose stored rows are the batch's."""
-    if matrix.tensor is None:
-        return replace(matrix, columns=stop - start)
-    if matrix.starts is not None:
-        return replace(matrix, rows=stop - start, starts=matrix.starts.part(start, (stop - start,)))
-    rows = matrix.tensor.part(start * matrix.columns, (stop - start, matrix.columns))
-    return replace(matrix, rows=stop - start, tensor=rows)
+    left, right = rows_of(product.left, *depth), rows_of(product.right, *depth)
+    return whole_block(replace(product, left=left, right=right, finish=finish))

@@ -1,35 +1,19 @@
 """Phases of blocks as tables of bound kernel calls, which ``kernels.team`` replays."""
 
-from collections.abc import Collection, Mapping, Sequence
+import ctypes
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from gmat.cpu import layout
+from gmat.cpu.blocking import is_rounded, product_words
 from gmat.cpu.loader import kernel_address
 from gmat.cpu.partition import Block
 from gmat.cpu.threads import Team
-from gmat.graph.instructions import Map, Matrix, Product
+from gmat.graph.instructions import Map, Product
 from gmat.graph.signature import Word, signature
 from gmat.graph.tensor import Buffer, Tensor
 from gmat.reference.program import Program
-
-
-def _sparse_percent(columns: int) -> int:
-    """Up to what share of non-zeros a row's own list beats the tile; negative for never."""
-    if columns <= 32:
-        return -100
-    return 30 if columns <= layout.PANEL else 45 if columns <= 2 * layout.PANEL else 55
-
-
-def _matrix_words(matrix: Matrix) -> list[Word]:
-    tensor, starts = matrix.tensor or 0, matrix.starts or 0
-    return [tensor, starts, matrix.columns, matrix.run, matrix.run_stride, matrix.transposed]
-
-
-def _finish_arrays(finish: Map, private: Collection[Buffer]) -> list[Word]:
-    """The arrays that are worth asking for ahead: a strand's own are in the cache already."""
-    arrays = [tensor for tensor in finish.writes if tensor.buffer not in private]
-    return [len(arrays), *(word for tensor in arrays for word in (tensor, tensor.dtype.itemsize))]
 
 
 class _Tables:
@@ -50,18 +34,9 @@ class _Tables:
                 self._maps[instruction] = kernel_address("elementwise", kind), words
             kernel, words = self._maps[instruction]
             return kernel, self.write(words, shifts)
-        # Blocks of even depth, in whole vectors.
-        blocks = max(1, -(-instruction.depth // layout.DEPTH))
-        words = [
-            *_matrix_words(instruction.left),
-            *_matrix_words(instruction.right),
-            instruction.depth,
-            max(1, -(-instruction.depth // (16 * blocks))) * 16,
-            _sparse_percent(instruction.finish.columns),
-            *self.bind(instruction.finish, shifts),
-            *_finish_arrays(instruction.finish, shifts),
-        ]
-        return kernel_address("product"), self.write(words, shifts)
+        finish = self.bind(instruction.finish, shifts)
+        words = product_words(instruction, finish, shifts)
+        return kernel_address("product", is_rounded(instruction)), self.write(words, shifts)
 
     def write(self, words: Sequence[Word], shifts: Mapping[Buffer, int] | None = None) -> int:
         table = np.zeros(len(words), np.int64)
@@ -93,7 +68,7 @@ class Plan:
         """Each phase has a list of blocks for each of its threads."""
         self._team = team
         self._threads = max(map(len, phases))
-        self._ports = np.zeros(len(program.ports), np.int64)
+        self._ports = (ctypes.c_int64 * len(program.ports))()
         tables = _Tables(program)
         phase_words: list[Word] = []
         for parts in phases:
@@ -106,12 +81,12 @@ class Plan:
             [
                 *(tables.write(phase_words), len(phases), self._threads + 2),
                 *(tables.write(tables.patches), len(tables.patches) // layout.PATCH_WORDS),
-                self._ports.ctypes.data,
+                ctypes.addressof(self._ports),
             ]
         )
         self._kept = tables.kept
 
     def __call__(self, program: Program, first_step: int, steps: int) -> None:
         if first_step == 0:
-            self._ports[:] = [program.memory(port).ctypes.data for port in program.ports]
+            self._ports[:] = [*map(id, program.arrays)]
         self._team.run(self._address, self._threads, first_step, steps)

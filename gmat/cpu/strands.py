@@ -8,28 +8,25 @@ This module finds the strands; ``pieces`` cuts them up.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
+from gmat.cpu.partial_sums import MOST_ADDENDS, adding
 from gmat.cpu.partition import SMALLEST_SHARE, whole_block
-from gmat.formula.traced import trace
 from gmat.graph.instructions import (
     HostCall,
     Instruction,
     Kind,
     Map,
     Matrix,
-    Operand,
     Product,
     grid_of,
 )
-from gmat.graph.rewrite import conflicts
+from gmat.graph.rewrite import conflicts, phases
 from gmat.graph.tensor import Buffer, Tensor
 
 # Each piece reads all the weights of a product, so heavy ones are better shared out by columns.
-_HEAVIEST_WEIGHTS = 96 << 10
+HEAVIEST_WEIGHTS = 96 << 10
 _HEAVIEST_FILTERS = 512 << 10
 _FEWEST_PIXELS = 48  # rows of a product, for each sample, that make it count as a convolution
-_MOST_ADDENDS = 4  # of a map; more threads' sums are added by a product
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,16 +117,21 @@ class Strands:
 
     def _is_light(self, weights: Matrix | Map, batch_rows: int) -> bool:
         is_convolution = batch_rows >= _FEWEST_PIXELS * self.samples
-        limit = _HEAVIEST_FILTERS if is_convolution else _HEAVIEST_WEIGHTS
+        limit = _HEAVIEST_FILTERS if is_convolution else HEAVIEST_WEIGHTS
         return 4 * weights.rows * weights.columns <= limit
 
     def levels(self, instructions: Sequence[Map | Product]) -> list[Level]:
         """Order some of the program's instructions in phases, each as early as it can be."""
-        levels: list[Level] = []
-        for member in self._members(instructions):
+        # What is made of the weights alone comes first, or a strand would stop to wait for it.
+        ahead = list(self._independent_of_batch(instructions)) if self._by_sample else []
+        levels = [Level(others=phase) for phase in phases(ahead)]
+        start = len(levels)
+        for member in self._members([i for i in instructions if i not in ahead]):
             joins_strand = isinstance(member, PartialSum) or member in self._by_sample
             at = len(levels)
-            while at and not any(conflicts(member, other) for other in levels[at - 1].others):
+            while at > start and not any(
+                conflicts(member, other) for other in levels[at - 1].others
+            ):
                 shared = {b for other in levels[at - 1].strand for b in conflicts(member, other)}
                 if not shared or (joins_strand and shared <= self.batches):
                     at -= 1
@@ -143,6 +145,17 @@ class Strands:
                 levels[at].others.append(member)
         return levels
 
+    def _independent_of_batch(
+        self, instructions: Sequence[Map | Product]
+    ) -> Iterator[Map | Product]:
+        made_later = set(self.batches)
+        for i in instructions:
+            is_lasting = not all(t.buffer.is_scratch for t in i.writes)
+            if is_lasting or any(t.buffer in made_later for t in i.reads):
+                made_later.update(t.buffer for t in i.writes)
+            else:
+                yield i
+
     def _members(self, instructions: Sequence[Map | Product]) -> Iterator[Member]:
         for instruction in instructions:
             if isinstance(instruction, Map) or instruction not in self._over_samples:
@@ -152,22 +165,8 @@ class Strands:
             size = finish.rows * finish.columns
             sums = graph.stored(graph.backend.zeros(self.parts * size, finish.dtype))
             yield PartialSum(instruction, sums)
-            yield _adding(sums, self.parts, replace(finish, rows=1, columns=size))
-
-
-def _adding(sums: Tensor, parts: int, finish: Map) -> Map | Product:
-    """``finish`` on the total of the threads' sums."""
-    size = finish.columns
-    if parts > _MOST_ADDENDS:
-        return Product(Matrix(None, 1, parts), Matrix(sums, parts, size), finish)
-    addends = [Operand(Kind.ELEMENT, sums.part(i * size, (size,))) for i in range(parts)]
-    others = [operand for operand in finish.operands if operand.kind != Kind.PRODUCT]
-
-    def on_total(*inputs: Any) -> Any:
-        total, rest = sum(inputs[1:parts], inputs[0]), iter(inputs[parts:])
-        return finish.formula(
-            *(total if o.kind == Kind.PRODUCT else next(rest) for o in finish.operands)
-        )
-
-    operands = *addends, *others
-    return replace(finish, formula=trace(on_total, len(operands)), operands=operands)
+            finish = replace(finish, rows=1, columns=size)
+            if self.parts > MOST_ADDENDS:
+                yield Product(Matrix(None, 1, self.parts), Matrix(sums, self.parts, size), finish)
+            else:
+                yield adding([sums.part(i * size, (size,)) for i in range(self.parts)], finish)

@@ -24,6 +24,8 @@ def machine() -> Any:
 
 
 def _vector_bytes() -> int:
+    if not _named:  # this spares a warm start the code generator, and its 12 MB
+        return 64 if "+avx512f" in FEATURES else 32 if "+avx" in FEATURES else 16
     # A processor's name implies features that no list gives, so see which registers LLVM picks.
     probe = """define void @probe(ptr %p) {
         %a = load <16 x float>, ptr %p
@@ -35,3 +37,4 @@ def _vector_bytes() -> int:
 
 
 VECTOR_BYTES = _vector_bytes()
+HAS_BF16 = {"+avx512bf16", "+avx512vbmi2"} <= set(FEATURES.split(","))

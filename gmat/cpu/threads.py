@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from gmat.cpu import layout
 from gmat.cpu.loader import immortal, kernel_address
-from gmat.reference.backend import Backend
+from gmat.reference.backend import Backend, address_of
 
 
 def _new_scratch() -> NDArray[np.float32]:
-    scratch: NDArray[np.float32] = Backend().zeros(layout.SCRATCH_SIZE, np.float32)
+    scratch: NDArray[np.float32] = Backend().empty(layout.SCRATCH_BYTES // 4, np.float32)
     return scratch
 
 
@@ -43,9 +43,9 @@ class Team:
         self._busy = threading.Lock()
         self._alarms: list[threading.Lock] = []  # a worker sleeps until its lock is released
         size = layout.CLAIMS + layout.MOST_THREADS * layout.LINE
-        self._words = Backend().zeros(size, np.int64)
+        self._words = immortal(Backend().zeros(size, np.int64)).data
         self._words[layout.YIELD] = _yield_address()
-        self._address = immortal(self._words).ctypes.data
+        self._address = address_of(self._words)
 
     def run(self, plan: int, threads: int, first_step: int, steps: int) -> None:
         """Replay a plan. If another caller has the workers, this one does all its parts itself."""

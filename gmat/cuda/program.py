@@ -46,7 +46,7 @@ class CudaProgram(Program):
         self._pinned: dict[Tensor, Any] = {}
 
     def rewritten(self, instructions: list[Instruction]) -> list[Instruction]:
-        return rewrite.fuse(instructions, leave=source.is_for_cublas)
+        return rewrite.fuse(instructions, lambda maker, _: source.is_for_cublas(maker))
 
     def is_tuned(self, instruction: Map | Product) -> bool:
         return isinstance(instruction, Map) or instruction.finish.dtype == np.float32

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 Call = Callable[..., Any]
+FUNCTIONS = "exp", "log", "tanh", "erf", "power"
 
 # ln 2 in two parts. The first has so few bits that a whole number times it is exact.
 _LN2_HIGH = 355 / 512

@@ -42,6 +42,14 @@ class Formula:
     def reductions(self) -> list[int]:
         return [i for i, step in enumerate(self.steps) if step[0] in REDUCTIONS]
 
+    def passes(self) -> list[list[int]]:
+        """The reductions in rounds, each of which needs only the rounds before it."""
+        needed: list[int] = []  # for each step, how many rounds it waits for
+        for step in self.steps:
+            before = max((needed[i] for i in _arguments(step)), default=0)
+            needed.append(before + (step[0] in REDUCTIONS))
+        return [[i for i in self.reductions if needed[i] == n + 1] for n in range(max(needed))]
+
     def loop_body(self, wanted: Iterable[int]) -> list[int]:
         """The steps that one pass along a row needs for ``wanted``, the reductions being known."""
         needed = set(wanted)

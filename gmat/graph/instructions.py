@@ -104,11 +104,15 @@ class Matrix:
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """Multiply two matrices, and hand the result to ``finish`` as its PRODUCT operand."""
+    """Multiply two matrices, and hand the result to ``finish`` as its PRODUCT operand.
+
+    With ``may_round``, a backend may round both factors to bfloat16. The sums stay as they are.
+    """
 
     left: Matrix
     right: Matrix
     finish: Map
+    may_round: bool = False
 
     @property
     def depth(self) -> int:

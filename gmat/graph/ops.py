@@ -136,7 +136,8 @@ def matmul(a: Tensor | Matrix, b: Tensor | Matrix) -> Tensor:
     grid = left.shape[0], right.shape[1]
     output = Output(Kind.ELEMENT, graph.scratch(grid, dtype))
     finish = Map(_IDENTITY, (Operand(Kind.PRODUCT),), (output,), *grid, dtype)
-    graph.instructions.append(Product(left, right, finish))
+    may_round = graph.allows_bf16 and left.tensor is not None  # plain sums stay exact
+    graph.instructions.append(Product(left, right, finish, may_round))
     return output.tensor
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from gmat.formula.traced import trace
 from gmat.graph.instructions import HostCall, Instruction, Map, Operand, Product, grid_of
@@ -10,6 +10,8 @@ from gmat.graph.tensor import Buffer, Tensor
 
 # Past this a fused kernel runs out of registers and takes long to compile.
 _MOST_OPERANDS = 16
+
+_Some = TypeVar("_Some", bound=Instruction)
 
 
 def _overlap(some: Iterable[Tensor], others: Sequence[Tensor]) -> bool:
@@ -82,11 +84,12 @@ def _keep_outputs(old: Map, wanted: list[int]) -> Map:
 
 
 def fuse(
-    instructions: Sequence[Instruction], leave: Callable[[Map | Product], bool] = lambda _: False
+    instructions: Sequence[Instruction],
+    apart: Callable[[Map | Product, Map], bool] = lambda *_: False,
 ) -> list[Instruction]:
     """Merge each map with those makers of its operands that can move down to it.
 
-    Nothing is merged into an instruction for which ``leave`` holds.
+    A maker and a map for which ``apart`` holds are not merged.
     """
     done: list[Instruction] = []
     for instruction in instructions:
@@ -96,7 +99,7 @@ def fuse(
             maker = done[i]
             if isinstance(maker, HostCall) or not _overlap(instruction.reads, maker.writes):
                 continue
-            if leave(maker) or any(_must_follow(between, maker) for between in done[i + 1 :]):
+            if apart(maker, instruction) or any(_must_follow(b, maker) for b in done[i + 1 :]):
                 continue
             if merged := _merge(maker, instruction):
                 instruction = merged
@@ -150,9 +153,9 @@ def _merge(maker: Map | Product, second: Map) -> Map | Product | None:
     return _with_map(maker, replace(grid, formula=formula, operands=operands, outputs=outputs))
 
 
-def phases(instructions: Sequence[Instruction]) -> list[list[Instruction]]:
+def phases(instructions: Sequence[_Some]) -> list[list[_Some]]:
     """Group the instructions so that those of one phase can run at the same time."""
-    grouped: list[list[Instruction]] = []
+    grouped: list[list[_Some]] = []
     for instruction in instructions:
         level = len(grouped)
         while level and not any(_must_follow(instruction, other) for other in grouped[level - 1]):

@@ -82,6 +82,7 @@ class Graph:
         self.backend = backend
         self.instructions: list[Instruction] = []
         self.ports: list[Buffer] = []
+        self.allows_bf16 = False  # for the products that are recorded: see ``Product``
         self._stored: dict[int, Tensor] = {}
 
     def scratch(self, shape: Shape, dtype: Any) -> Tensor:

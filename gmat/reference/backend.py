@@ -1,5 +1,6 @@
 """The reference backend, which the tuned ones extend."""
 
+import ctypes
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -10,6 +11,12 @@ from gmat.graph.tensor import Array, Graph
 from gmat.reference.program import Program, Workspace
 
 _CACHE_LINE = 64
+_NO_GUARD = nullcontext()
+
+
+def address_of(memory: memoryview) -> int:
+    """Of writable memory, in a third of the time that NumPy's ``ctypes`` takes."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(memory))
 
 
 class Backend:
@@ -17,6 +24,8 @@ class Backend:
     xp: Any = np
     # How much working memory one piece of a long job, such as a prediction, should take.
     piece_bytes = 8 << 20
+    # Whether it pays to record more and smaller instructions, where those multiply less.
+    is_bound_by_arithmetic = False
 
     def program(self, graph: Graph, workspace: Workspace) -> Program:
         return Program(self, graph, workspace)
@@ -24,6 +33,11 @@ class Backend:
     def describe(self) -> dict[str, str]:
         """What a user may want to know of the hardware, by name."""
         return {}
+
+    def piece_rows(self, row_bytes: int, weight_bytes: int) -> int:
+        """How many rows of a long job to work on together."""
+        # Each piece reads all the weights, so heavy weights call for large pieces.
+        return max(1, max(self.piece_bytes, weight_bytes) // row_bytes)
 
     def beats_matmul(self, rows: int, depth: int, columns: int, dtype: np.dtype[Any]) -> bool:
         """Whether a product with nothing fused into it is faster as a program than by ``xp``."""
@@ -33,7 +47,7 @@ class Backend:
         """A flat array that starts on a cache line."""
         nbytes = size * np.dtype(dtype).itemsize
         raw = np.empty(nbytes + _CACHE_LINE, np.uint8)
-        start = -raw.ctypes.data % _CACHE_LINE
+        start = -address_of(raw.data) % _CACHE_LINE
         return raw[start : start + nbytes].view(dtype)
 
     def zeros(self, size: int, dtype: Any) -> Array:
@@ -58,4 +72,4 @@ class Backend:
 
     def memory_errors(self, remedy: str) -> AbstractContextManager[None]:
         """A block in which running out of device memory is a ``BackendError`` with a remedy."""
-        return nullcontext()
+        return _NO_GUARD

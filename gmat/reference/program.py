@@ -48,7 +48,7 @@ class Program:
         self.instructions = self.rewritten(rewrite.prune(graph.instructions))
         graph.instructions = []  # tensors point at the graph: free it without the collector
         self._scratch = self._plan_scratch(workspace)
-        self._arrays: Sequence[Array] = ()
+        self.arrays: Sequence[Array] = ()  # of the ports, during a run
         self.stages = self._make_stages()
 
     def rewritten(self, instructions: list[Instruction]) -> list[Instruction]:
@@ -71,7 +71,7 @@ class Program:
         try:
             self.replay(steps, arrays)
         finally:
-            self._arrays = ()
+            self.arrays = ()
 
     def replay(self, steps: int, arrays: Sequence[Array]) -> None:
         moved = [
@@ -86,7 +86,7 @@ class Program:
                     array[...] = self.backend.to_numpy(copy)
 
     def run_stages(self, steps: int, arrays: Sequence[Array]) -> None:
-        self._arrays = arrays
+        self.arrays = arrays
         if len(self.stages) == 1:
             self.stages[0](self, 0, steps)
             return
@@ -96,7 +96,7 @@ class Program:
 
     def memory(self, buffer: Buffer) -> Array:
         if buffer.port is not None:
-            return self._arrays[buffer.port]
+            return self.arrays[buffer.port]
         return self._scratch[buffer] if buffer.array is None else buffer.array
 
     def view(self, tensor: Tensor, step: int) -> Array:
@@ -128,8 +128,9 @@ class Program:
             for tensor in instruction.reads + instruction.writes:
                 if tensor.buffer.is_scratch and tensor.buffer not in starts:
                     starts[tensor.buffer] = end
-                    end += -(-tensor.buffer.nbytes // _ALIGNMENT) * _ALIGNMENT
-        block = workspace.reserve(end)
+                    # An odd number of units, so that like buffers start in different cache sets.
+                    end += (-(-tensor.buffer.nbytes // _ALIGNMENT) | 1) * _ALIGNMENT
+        block = workspace.reserve(end + _ALIGNMENT)  # a kernel may read a little past a buffer
         return {b: block[start : start + b.nbytes].view(b.dtype) for b, start in starts.items()}
 
     def _make_stages(self) -> list[Stage]:

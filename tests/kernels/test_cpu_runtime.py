@@ -37,17 +37,19 @@ def convolutional(filters):
     return [*first, gdeep.Conv2D(40, (3, 2), 2), gdeep.Flatten(), gdeep.Dense(3)]
 
 
-@pytest.mark.parametrize("threads", [1, 2, 3, 7])
+@pytest.mark.parametrize("threads", [1, 2, 3, 4, 7])
 @pytest.mark.parametrize(
     ("layers", "shape", "rows"),
     [
         ([gdeep.Dense(21), gdeep.Tanh(), gdeep.Dropout(0.3), gdeep.Dense(3)], (700,), 1001),
         ([gdeep.Dense(300), gdeep.Tanh(), gdeep.Dropout(0.3), gdeep.Dense(3)], (200,), 131),
+        ([gdeep.Dense(1100), gdeep.Tanh(), gdeep.Dense(391), gdeep.Dense(3)], (519,), 19),
+        ([gdeep.Conv2D(50, 3), gdeep.Conv2D(60, 3), *convolutional(70)], (17, 12, 40), 23),
         (convolutional(16), (30, 30, 2), 53),
         (convolutional(5), (30, 30, 2), 2),
         ([gdeep.Conv2D(5, 3), gdeep.Conv2D(3, (2, 5), (1, 2)), *convolutional(4)], (20, 29, 1), 25),
     ],
-    ids=["light", "heavy", "images", "two images", "few channels"],
+    ids=["light", "heavy", "owned", "many channels", "images", "two images", "few channels"],
 )
 def test_any_number_of_threads_trains_as_the_reference(layers, shape, rows, threads, cores):
     cores(threads)

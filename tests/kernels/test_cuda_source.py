@@ -22,7 +22,9 @@ class Collecting(backends.Backend):
         self.sources = set()
 
     def program(self, graph, workspace):
-        fused = rewrite.fuse(rewrite.prune(graph.instructions), leave=source.is_for_cublas)
+        fused = rewrite.fuse(
+            rewrite.prune(graph.instructions), lambda maker, _: source.is_for_cublas(maker)
+        )
         for phase in rewrite.phases(fused):
             jobs = [i for i in phase if not isinstance(i, HostCall)]
             jobs = [i for i in jobs if isinstance(i, Map) or i.finish.dtype == np.float32]

@@ -42,7 +42,15 @@ def test_any_size_order_and_density(orders):
 
 
 @pytest.mark.parametrize(
-    "shape", [(9, 50_000, 32), (1, 30_001, 6), (5000, 9, 32), (700, 900, 1100)]
+    "shape",
+    [
+        (9, 50_000, 32),
+        (1, 30_001, 6),
+        (5000, 9, 32),
+        (700, 900, 1100),
+        (13, 1024, 2100),
+        (900, 300, 11),
+    ],
 )
 @pytest.mark.parametrize("orders", ["CC", "CF", "FC"])
 def test_deep_tall_and_large(shape, orders):

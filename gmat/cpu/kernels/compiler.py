@@ -9,6 +9,8 @@ from numba import types
 
 from gmat.cpu import target
 
+llvm.initialize_native_asmparser()
+
 _SIGNATURE = types.void(*[types.int64] * 6)
 
 

@@ -1,7 +1,7 @@
 """The kernel of a map, written out as Numba source from its signature.
 
-For each row it makes one pass for each reduction and one for the outputs. A pass recomputes what
-it needs, and LLVM lifts whatever does not vary out of the loops.
+For each row it makes one pass for each round of reductions and one for the outputs. A pass
+recomputes what it needs, and LLVM lifts whatever does not vary out of the loops.
 """
 
 import math
@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from gmat.cpu.kernels import lanewise, machine, vectors
-from gmat.cpu.layout import PANEL
+from gmat.cpu.layout import STRIP
 from gmat.cpu.target import VECTOR_BYTES
 from gmat.formula import series
 from gmat.formula.traced import Formula, trace
@@ -29,7 +29,7 @@ def _as_arithmetic(signature: Signature) -> Formula:
     bits = int(signature.dtype.removeprefix("float"))
 
     def primitive(op: str, *arguments: Any) -> Any:
-        if op in ("exp", "log", "tanh", "erf", "power"):
+        if op in series.FUNCTIONS:
             return getattr(series, op)(*arguments, bits, primitive)
         return build_expression(op, *arguments)
 
@@ -75,7 +75,7 @@ class _Writer:
             ahead = f"index{slot.word}[min(row + {_ROWS_AHEAD}, end_row - 1)] * columns"
             loop = f"for i in range(first_column, min(end_column, {32 * per_line}), {per_line}):"
             self.each_row += [
-                f"if columns > {2 * PANEL}:",
+                f"if columns > {2 * STRIP}:",
                 *_indent([loop, f"    prefetch({name}, {ahead} + i)"]),
             ]
         return name
@@ -94,10 +94,9 @@ class _Writer:
 
         match slot.kind:
             case Kind.PRODUCT:
-                self.once.append("tile = pointer(scratch_at, real)")
-                return lambda _: (
-                    f"load(tile, (row - first_row) * {PANEL} + column - first_column, W)"
-                )
+                self.once.append("sums = pointer(scratch_at, real)")
+                self.once.append("stride = padded(end_column - first_column)")
+                return lambda _: "load(sums, (row - first_row) * stride + column - first_column, W)"
             case Kind.COLUMN_INDEX:
                 return lambda _: self._convert("count_from(column, W)", "int32", real)
             case Kind.CONSTANT:
@@ -146,16 +145,18 @@ class _Writer:
             *_indent([*self._steps(wanted, False), *use(False), "pass"]),
         ]
 
-    def _reduce(self, i: int) -> list[str]:
-        op, argument = self.formula.steps[i]
-        combine, neutral = _REDUCTIONS[op]
+    def _reduce(self, together: list[int]) -> list[str]:
+        steps: list[tuple[Any, ...]] = [(i, *self.formula.steps[i]) for i in together]
 
         def use(is_whole: bool) -> list[str]:
-            more = f"{combine}(r{i}, v{argument})"
-            return [f"r{i} = {more}" if is_whole else f"r{i} = first_else(left, {more}, r{i})"]
+            line = "r{0} = {1}" if is_whole else "r{0} = first_else(left, {1}, r{0})"
+            return [line.format(i, f"{_REDUCTIONS[op][0]}(r{i}, v{x})") for i, op, x in steps]
 
-        start = f"r{i} = constant({neutral}, real, W)"
-        return [start, *self._pass([argument], use), f"v{i} = {op}(r{i})"]
+        return [
+            *(f"r{i} = constant({_REDUCTIONS[op][1]}, real, W)" for i, op, _ in steps),
+            *self._pass([x for _, _, x in steps], use),
+            *(f"v{i} = {op}(r{i})" for i, op, _ in steps),
+        ]
 
     def _write(self) -> list[str]:
         elements: list[tuple[str, int, str]] = []
@@ -176,7 +177,7 @@ class _Writer:
         return per_row + (self._pass([i for _, i, _ in elements], use) if elements else [])
 
     def source(self) -> str:
-        passes = [line for i in self.formula.reductions for line in self._reduce(i)]
+        passes = [line for some in self.formula.passes() for line in self._reduce(some)]
         loop = [
             "for row in range(first_row, end_row):",
             *_indent(self.each_row + passes + self._write()),

@@ -9,17 +9,27 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gmat.cpu.target import IS_X86
+from gmat.cpu.target import FEATURES, IS_X86
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
 Pointer = Any
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "boundscheck": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function that kernels call. Pass it ``int64(n)``: each bare constant compiles it anew."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "boundscheck": False}
-    return numba.njit(error_model="numpy", **options)(function)
+    return numba.njit(**_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A helper that is called from one place. Else each level of calls compiles it once more."""
+    return numba.njit(inline="always", **_OPTIONS)(function)
 
 
 def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
@@ -67,9 +77,37 @@ def address_of(builder: Any, kind: Any, p: Any) -> Any:
     return builder.ptrtoint(p, kind)
 
 
+@primitive(lambda p: types.int64)
+def item_size(builder: Any, kind: Any, p: Any) -> Any:
+    return builder.ptrtoint(builder.gep(p.type(None), [I64(1)]), kind)
+
+
 @primitive(lambda p, count: p)
 def advance(builder: Any, _: Any, p: Any, count: Any) -> Any:
     return builder.gep(p, [count])
+
+
+@primitive(lambda address, other: other)
+def pointer_like(builder: Any, kind: Any, address: Any, _: Any) -> Any:
+    return builder.inttoptr(address, kind)
+
+
+@primitive(lambda bits: types.int64)
+def lowest_bit(builder: Any, _: Any, bits: Any) -> Any:
+    return builder.cttz(bits, ir.IntType(1)(1))
+
+
+@primitive(lambda bits: types.int64)
+def without_lowest_bit(builder: Any, _: Any, bits: Any) -> Any:
+    if "+bmi" not in FEATURES.split(","):
+        return builder.and_(bits, builder.sub(bits, I64(1)))
+    # In place: on Zen 5 it waits for whatever last wrote its target, which can cost a third.
+    return builder.asm(ir.FunctionType(I64, [I64]), "blsr $0, $0", "=r,0,~{flags}", [bits], False)
+
+
+@primitive(lambda bits: types.int64)
+def count_bits(builder: Any, _: Any, bits: Any) -> Any:
+    return builder.ctpop(bits)
 
 
 def _prefetcher(to_write: bool) -> Any:

@@ -1,218 +1,149 @@
-"""The float32 matrix product: register tiles over packed panels, skipping zeros where it pays."""
+"""The matrix product: the loops that keep each part of it in the right cache.
+
+The left factor is surveyed for zeros a *block* at a time: a *chunk* of rows, and some depth. Each
+*panel* of the right factor, over a *span* of columns, is packed for the level-1 cache, and the
+block's rows go past it a *group* at a time. At the last depth, the finishing map takes each group's
+sums while they are still in that cache. ``gmat.cpu.blocking`` chooses the sizes.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
-from numba import float32, int8, int32, int64
+from numba import float32, int16, int64
 
 from gmat.cpu import layout
-from gmat.cpu.kernels.left_factor import WHOLE, survey
+from gmat.cpu.kernels.left_factor import survey
+from gmat.cpu.kernels.lookahead import Trickle, trickle_of
 from gmat.cpu.kernels.machine import (
     Pointer,
     address_of,
     advance,
     call_kernel,
     helper,
+    inlined,
+    item_size,
     pointer,
-    prefetch_to_write,
+    pointer_like,
 )
-from gmat.cpu.kernels.packing import pack
-from gmat.cpu.kernels.vectors import add, broadcast, load, multiply_add, store, zeros
-from gmat.cpu.layout import CHUNK, GROUP, LANES, PANEL, SPAN, TILE_ROWS
+from gmat.cpu.kernels.numbers import in_order
+from gmat.cpu.kernels.packing import pack, transpose
+from gmat.cpu.kernels.tiles import Right, strip_multiplier
+from gmat.cpu.kernels.vectors import load, padded, store
+from gmat.cpu.layout import CHUNK, CHUNK_UNIT, SPAN, STRIP, TILE_ROWS
+
+Place = tuple[int, int, int, int, int, int]  # row, rows, k, depth, column, columns
+Span = tuple[int, int]  # the first column, and the end
+Found = tuple[Pointer, Right, Trickle]  # the left factor's offsets, this panel, and the next
 
 
-@helper
-def _look_ahead(ahead: tuple[Pointer, int, int, int], first_row: int, end_row: int) -> None:
-    """Ask for these rows of the arrays that the finishing map will need.
-
-    They are short and far apart, so the processor does not see them coming, and often in another
-    core's cache. Asked for a few at a time, they arrive under the arithmetic.
-    """
-    arrays, place, stride, columns = ahead
-    for i in range(arrays[0] if columns else 0):
-        start, size = pointer(arrays[1 + 2 * i], int8), arrays[2 + 2 * i]
-        for r in range(first_row, end_row):
-            at = (place + r * stride) * size
-            end = at + columns * size
-            while at < end:
-                prefetch_to_write(start, at)
-                at += 64
-
-
-def _group_multiplier(width: int) -> Any:
-    """The kernel for a group of rows times the first ``width`` columns of a panel."""
-    # Six rows of a strip, and the strip of the panel, must fit in the registers.
-    strip = width if LANES == 16 else 16
-
-    @helper
-    def multiply_tile(
-        row_starts: Pointer,
-        steps: tuple[Pointer, Pointer, int],
-        right: tuple[Pointer, int],
-        sums: Pointer,
-        out: Pointer,
-    ) -> None:
-        offsets, places, count = steps
-        panel, stride = right
-        r0, r1 = pointer(row_starts[0], float32), pointer(row_starts[1], float32)
-        r2, r3 = pointer(row_starts[2], float32), pointer(row_starts[3], float32)
-        r4, r5 = pointer(row_starts[4], float32), pointer(row_starts[5], float32)
-        for j in range(0, width, strip):
-            s0 = s1 = s2 = s3 = s4 = s5 = zeros(strip)
-            if address_of(sums):
-                s0, s1 = load(sums, j, strip), load(sums, j + PANEL, strip)
-                s2, s3 = load(sums, j + 2 * PANEL, strip), load(sums, j + 3 * PANEL, strip)
-                s4, s5 = load(sums, j + 4 * PANEL, strip), load(sums, j + 5 * PANEL, strip)
-            for i in range(count):
-                w, at = load(panel, places[i] * stride + j, strip), offsets[i]
-                s0 = multiply_add(broadcast(r0, at, strip), w, s0)
-                s1 = multiply_add(broadcast(r1, at, strip), w, s1)
-                s2 = multiply_add(broadcast(r2, at, strip), w, s2)
-                s3 = multiply_add(broadcast(r3, at, strip), w, s3)
-                s4 = multiply_add(broadcast(r4, at, strip), w, s4)
-                s5 = multiply_add(broadcast(r5, at, strip), w, s5)
-            store(out, j, s0)
-            store(out, j + PANEL, s1)
-            store(out, j + 2 * PANEL, s2)
-            store(out, j + 3 * PANEL, s3)
-            store(out, j + 4 * PANEL, s4)
-            store(out, j + 5 * PANEL, s5)
-
-    # A second chain of sums hides the latency of an addition where the row has few registers.
-    two_chains = width <= 4 * LANES
-
-    @helper
-    def multiply_group(
-        scratch: int,
-        group: tuple[int, int, int],
-        right: tuple[Pointer, int, int],
-        ahead: tuple[Pointer, int, int, int],
-        sums: Pointer,
-        out: Pointer,
-    ) -> int:
-        """``out = sums + rows @ panel``; null sums are zeros. Returns where the lists go on."""
-        first, rows, at = group
-        panel, stride, depth = right
-        counts = pointer(scratch + 4 * (layout.COUNTS_AT + first), int32)
-        values = pointer(scratch + 4 * layout.VALUES_AT, float32)
-        places = pointer(scratch + 4 * layout.PLACES_AT, int32)
-        has_sums = address_of(sums) != 0
-        asked = r = int64(0)
-        while r < rows:
-            if r >= asked:
-                asked = r + (TILE_ROWS if counts[r] <= WHOLE else 3)
-                _look_ahead(ahead, first + r, first + asked)
-            if counts[r] <= WHOLE:
-                offsets_at, places_at, count = layout.OFFSETS_AT, layout.COUNTING_AT, depth
-                if counts[r] < WHOLE:
-                    offsets_at, places_at = layout.VALUES_AT + at, layout.PLACES_AT + at
-                    count = WHOLE - 1 - counts[r]
-                    at += count
-                multiply_tile(
-                    pointer(scratch + 4 * layout.ROW_STARTS_AT + 8 * (first + r), int64),
-                    (
-                        pointer(scratch + 4 * offsets_at, int32),
-                        pointer(scratch + 4 * places_at, int32),
-                        count,
-                    ),
-                    (panel, stride),
-                    advance(sums, r * PANEL if has_sums else 0),
-                    advance(out, r * PANEL),
-                )
-                r += TILE_ROWS
-                continue
-            even = load(sums, r * PANEL, width) if has_sums else zeros(width)
-            end = at + counts[r]
-            odd = zeros(width)
-            while at < end:  # lists are of even length
-                w = load(panel, places[at] * stride, width)
-                even = multiply_add(broadcast(values, at, width), w, even)
-                w = load(panel, places[at + 1] * stride, width)
-                if two_chains:
-                    odd = multiply_add(broadcast(values, at + 1, width), w, odd)
-                else:
-                    even = multiply_add(broadcast(values, at + 1, width), w, even)
-                at += 2
-            store(out, r * PANEL, add(even, odd) if two_chains else even)
-            r += 1
-        return at
-
-    return multiply_group
-
-
-_multiply_16, _multiply_32, _multiply_64 = map(_group_multiplier, (16, 32, PANEL))
-
-
-@helper
-def _multiply_panel(words: Pointer, scratch: int, place: tuple[int, ...], sums: Pointer) -> None:
-    """Add one panel's products to ``sums``, or, at the last depth, finish them."""
-    row, rows, column, columns, k, depth = place
-    right = advance(words, layout.RIGHT)
-    is_plain = not (right[layout.TRANSPOSED] or right[layout.STARTS])
+@inlined
+def _find_panel(right: Pointer, packed: Pointer, place: Place) -> Right:
+    _, _, k, depth, column, columns = place
+    when = right[layout.IS_PACKED]
+    if when == layout.ALWAYS or (when == layout.IF_RAGGED and columns != padded(columns)):
+        pack(packed, padded(columns), right, (k, depth, column, columns))
+        for i in range(padded(columns) if depth % 2 else 0):  # the last row's partner, in bfloat16
+            packed[depth * padded(columns) + i] = 0
+        return packed, padded(columns)
     stride = right[layout.STRIDE]
-    panel = advance(pointer(right[layout.ADDRESS], float32), k * stride + column)
-    # Packing pays only for many rows, and for a panel that is not compact already.
-    is_whole = columns == PANEL or columns == 32 or columns == 16
-    if not (is_plain and is_whole and (rows < TILE_ROWS or stride <= PANEL)):
-        panel, stride = pointer(scratch + 4 * layout.PANEL_AT, float32), int64(PANEL)
-        pack(panel, stride, right, (k, depth, column, columns))
-
-    is_last = k + depth == words[layout.TOTAL_DEPTH]
-    tile = pointer(scratch + 4 * layout.TILE_AT, float32)
-    whole_row = pointer(words[layout.FINISH_WORDS], int64)[0]
-    arrays = advance(words, layout.FINISH_ARRAYS)
-    ahead = (
-        arrays,
-        (row + TILE_ROWS) * whole_row + column,
-        whole_row,
-        columns if is_last and rows > TILE_ROWS else 0,
-    )
-    at = int64(0)
-    for g in range(0, rows, GROUP):
-        count = min(GROUP, rows - g)
-        start = advance(sums, g * PANEL) if k else pointer(0, float32)
-        out = tile if is_last else advance(sums, g * PANEL)
-        if columns > 32:
-            at = _multiply_64(scratch, (g, count, at), (panel, stride, depth), ahead, start, out)
-        elif columns > 16:
-            at = _multiply_32(scratch, (g, count, at), (panel, stride, depth), ahead, start, out)
-        else:
-            at = _multiply_16(scratch, (g, count, at), (panel, stride, depth), ahead, start, out)
-        if is_last:
-            finish, its_words = words[layout.FINISH], words[layout.FINISH_WORDS]
-            first, end = row + g, row + g + count
-            call_kernel(finish, its_words, first, end, column, column + columns, address_of(tile))
+    return pointer_like(right[layout.ADDRESS] + 4 * (k * stride + column), packed), stride
 
 
-def _product(
-    words_at: int, first_row: int, end_row: int, first_column: int, end_column: int, scratch: int
+@helper
+def _next_panel(words: Pointer, place: Place, span: Span) -> Trickle:
+    _, _, k, depth, column, columns = place
+    column += columns
+    if column == span[1]:
+        column, k, depth = span[0], k + depth, min(depth, words[layout.TOTAL_DEPTH] - k - depth)
+    columns = min(words[layout.PANEL_WIDTH], span[1] - column) if words[layout.LINES_A_ROW] else 0
+    trickle: Trickle = trickle_of(advance(words, layout.RIGHT), (k, depth, column, columns))
+    return trickle
+
+
+@inlined
+def _finish(words: Pointer, scratch: int, group: tuple[int, int, int, int], of_pairs: bool) -> None:
+    row, rows, column, columns = group
+    sums = pointer(scratch + layout.GROUP_AT, float32)
+    for r in range(rows if of_pairs else 0):
+        for at in range(r * padded(columns), (r + 1) * padded(columns) - 16, 32):
+            store(sums, at, in_order(load(sums, at, 32)))
+    if words[layout.IS_FLIPPED]:
+        flipped = pointer(scratch + layout.FLIPPED_AT, float32)
+        transpose(flipped, padded(rows), sums, (padded(columns), rows, columns))
+        sums, row, rows, column, columns = flipped, column, columns, row, rows
+    finish, its_words = words[layout.FINISH], words[layout.FINISH_WORDS]
+    call_kernel(finish, its_words, row, row + rows, column, column + columns, address_of(sums))
+
+
+@inlined
+def _multiply_panel(
+    multiply_strip: Any, words: Pointer, scratch: int, place: Place, found: Found, kept: Pointer
 ) -> None:
-    words = pointer(words_at, int64)
-    total_depth = words[layout.TOTAL_DEPTH]
-    counting = pointer(scratch + 4 * layout.COUNTING_AT, int32)
-    for k in range(layout.DEPTH):
-        counting[k] = k
-    # Chunks of even size: a small last one would pack every panel for a few rows.
-    chunks = (end_row - first_row + CHUNK - 1) // CHUNK
-    chunk = ((end_row - first_row - 1) // (chunks * layout.CHUNK_UNIT) + 1) * layout.CHUNK_UNIT
-    for i in range((end_row - first_row + chunk - 1) // chunk):
-        row = first_row + i * chunk
-        rows = min(chunk, end_row - row)
-        for span in range(first_column, end_column, SPAN):
-            k = int64(0)
-            while k == 0 or k < total_depth:  # a product of no depth is still finished
-                depth = min(words[layout.BLOCK_DEPTH], total_depth - k)
-                most = depth * words[layout.SPARSE_PERCENT] // 100
-                survey(advance(words, layout.LEFT), scratch, (row, rows, k, depth), most)
-                end = min(span + SPAN, end_column)
-                for column in range(span, end, PANEL):
-                    place = row, rows, column, min(PANEL, end - column), k, depth
-                    sums = pointer(
-                        scratch + 4 * (layout.SUMS_AT + (column - span) * CHUNK), float32
-                    )
-                    _multiply_panel(words, scratch, place, sums)
-                k += words[layout.BLOCK_DEPTH]
+    """Add one panel's products to the sums that are ``kept`` or, at the last depth, finish them."""
+    row, rows, k, depth, column, columns = place
+    offsets, (panel, stride), trickle = found
+    is_last, apart = k + depth == words[layout.TOTAL_DEPTH], padded(columns)
+    arrays = advance(words, layout.FINISH_ARRAYS)
+    whole_row = pointer(words[layout.FINISH_WORDS], int64)[0]
+    size = max(1, layout.GROUP_SIZE // (apart * TILE_ROWS)) * TILE_ROWS
+    size = rows if words[layout.IS_FLIPPED] else size
+    for i in range((rows + size - 1) // size):
+        first, count, j = i * size, min(size, rows - i * size), int64(0)
+        while j < apart:
+            old = advance(kept, first * apart + j)
+            new = pointer(scratch + layout.GROUP_AT + 4 * j, float32) if is_last else old
+            length = columns - j if is_last and rows > TILE_ROWS else 0
+            results = arrays, row * whole_row + column + j, whole_row, length
+            trickle, done = multiply_strip(
+                apart - j,
+                scratch,
+                (first, count, offsets),
+                (advance(panel, j), stride),
+                (old if k else pointer(0, float32), new, apart),
+                (trickle, words[layout.LINES_A_ROW], results),
+            )
+            j += done
+        if is_last:
+            _finish(words, scratch, (row + first, count, column, columns), item_size(panel) == 2)
 
 
-def build() -> Callable[..., None]:
-    return _product
+def build(is_bfloat16: bool) -> Callable[..., None]:
+    number = int16 if is_bfloat16 else float32
+    multiply_strip = strip_multiplier(2 * STRIP if is_bfloat16 else STRIP, is_bfloat16)
+
+    @inlined
+    def multiply_span(words: Pointer, scratch: int, row: int, rows: int, span: Span) -> None:
+        total_depth, width = words[layout.TOTAL_DEPTH], words[layout.PANEL_WIDTH]
+        copied = pointer(scratch + layout.LEFT_AT, number)
+        packed = pointer(scratch + layout.PANEL_AT, number)
+        k = int64(0)
+        while k == 0 or k < total_depth:  # a product of no depth is still finished
+            depth = min(words[layout.BLOCK_DEPTH], total_depth - k)
+            offsets = survey(words, copied, scratch, (row, rows, k, depth))
+            column, kept = span[0], pointer(scratch + layout.SUMS_AT, float32)
+            while column < span[1]:
+                place = row, rows, k, depth, column, min(width, span[1] - column)
+                right = _find_panel(advance(words, layout.RIGHT), packed, place)
+                found = offsets, right, _next_panel(words, place, span)
+                _multiply_panel(multiply_strip, words, scratch, place, found, kept)
+                column, kept = column + width, advance(kept, width * (rows + -rows % TILE_ROWS))
+            k += words[layout.BLOCK_DEPTH]
+
+    def product(words_at: int, top: int, bottom: int, left: int, right: int, scratch: int) -> None:
+        words = pointer(words_at, int64)
+        if words[layout.IS_FLIPPED]:
+            top, bottom, left, right = left, right, top, bottom
+        # Chunks of even size: a small last one would pack every panel for a few rows.
+        chunks = (bottom - top + CHUNK - 1) // CHUNK
+        chunk = ((bottom - top - 1) // (chunks * CHUNK_UNIT) + 1) * CHUNK_UNIT
+        # Only sums that wait for the next depth limit the span.
+        is_shallow = words[layout.TOTAL_DEPTH] <= words[layout.BLOCK_DEPTH]
+        span = right - left if is_shallow else SPAN * (CHUNK // chunk)
+        for i in range((bottom - top + chunk - 1) // chunk):
+            row, column = top + i * chunk, left
+            while column < right:
+                rows, end = min(chunk, bottom - row), min(column + span, right)
+                multiply_span(words, scratch, row, rows, (column, end))
+                column = end
+
+    return product

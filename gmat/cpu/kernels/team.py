@@ -80,7 +80,8 @@ def _lead(team: Pointer, plan: Pointer, first_step: int, steps: int, scratch: in
     for step in range(first_step, first_step + steps):
         for i in range(plan[layout.PATCH_COUNT]):
             patch = advance(pointer(plan[layout.PATCHES], int64), i * layout.PATCH_WORDS)
-            pointer(patch[0], int64)[0] = ports[patch[1]] + patch[2] + step * patch[3]
+            numbers = pointer(ports[patch[1]], int64)[layout.ARRAY_ADDRESS]
+            pointer(patch[0], int64)[0] = numbers + patch[2] + step * patch[3]
         for i in range(plan[layout.PHASE_COUNT]):
             _lead_phase(team, advance(phases, i * plan[layout.PHASE_WORDS]), scratch)
 
