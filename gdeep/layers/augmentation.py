@@ -14,6 +14,7 @@ from gdeep.layers.base import BuiltinLayer, image_size
 from gdeep.layers.network import Node, walk
 from gdeep.layers.passes import Context
 from gmat.graph import ops
+from gmat.graph.images.pixels import check_size
 from gmat.graph.tensor import Shape, Tensor
 from gmat.noise import salt_of
 
@@ -112,8 +113,7 @@ def _cos_and_sin(angle: Any) -> tuple[Any, Any]:
 def _resample(x: Tensor, maps: Sequence[Tensor]) -> Tensor:
     graph, (rows, height, width, channels) = x.graph, x.shape
     pixels = rows * height * width
-    if x.size >= 2**31:
-        raise InputError(f"a batch of shape {x.shape} has over 2**31 numbers; lower the batch size")
+    check_size(x.shape)
     exact = np.float64 if pixels > 2**24 else x.dtype  # in which pixels can be numbered
 
     def place(out_x: Any, out_y: Any, *m: Any) -> list[Any]:

@@ -9,8 +9,10 @@ from gdeep import checks
 from gdeep.errors import InputError
 from gdeep.layers.base import BuiltinLayer, filled, image_size, initial_weights
 from gdeep.layers.passes import Context
-from gmat.graph import images, ops
-from gmat.graph.images import Pair, Window
+from gmat.graph import ops
+from gmat.graph.images import pooling
+from gmat.graph.images.convolution import convolve, image_gradient
+from gmat.graph.images.pixels import Pair, Window
 from gmat.graph.tensor import Shape, Tensor
 
 
@@ -68,13 +70,13 @@ class Conv2D(BuiltinLayer):
 
     def forward(self, params: Any, x: Tensor, ctx: Context) -> tuple[Tensor, Any]:
         filters, bias = params
-        y, patches = images.convolve(x, filters, bias, self.window(x.shape[1:]))
-        return y, (patches, x.shape[1:])
+        y, filters_gradient = convolve(x, filters, self.window(x.shape[1:]), bias)
+        return y, (filters_gradient, x.shape[1:])
 
     def backward(self, params: Any, saved: Any, dy: Tensor, ctx: Context) -> tuple[Tensor, Any]:
-        filters, (patches, shape) = params[0], saved
-        dx = images.image_gradient(dy, filters, self.window(shape), image_size(shape))
-        return dx, (images.filters_gradient(dy, filters, patches), ops.column_sums(dy))
+        filters, (filters_gradient, shape) = params[0], saved
+        dx = image_gradient(dy, filters, self.window(shape), image_size(shape))
+        return dx, (filters_gradient(dy), ops.column_sums(dy))
 
 
 @dataclass(frozen=True)
@@ -99,12 +101,12 @@ class MaxPool2D(_Pool):
     """The maximum of each window of ``size``. Windows do not overlap, and a partial one is cut."""
 
     def forward(self, params: Any, x: Tensor, ctx: Context) -> tuple[Tensor, Any]:
-        y, winners = images.max_pool(x, self.size)
+        y, winners = pooling.max_pool(x, self.size)
         return y, (winners, x.shape[1:])
 
     def backward(self, params: Any, saved: Any, dy: Tensor, ctx: Context) -> tuple[Tensor, Any]:
         winners, shape = saved
-        return images.max_pool_backward(dy, winners, self.size, shape), ()
+        return pooling.max_pool_backward(dy, winners, self.size, shape), ()
 
 
 @dataclass(frozen=True)
@@ -112,10 +114,10 @@ class AvgPool2D(_Pool):
     """The mean of each window of ``size``. Windows do not overlap, and a partial one is cut."""
 
     def forward(self, params: Any, x: Tensor, ctx: Context) -> tuple[Tensor, Any]:
-        return images.average_pool(x, self.size), x.shape[1:]
+        return pooling.average_pool(x, self.size), x.shape[1:]
 
     def backward(self, params: Any, saved: Any, dy: Tensor, ctx: Context) -> tuple[Tensor, Any]:
-        return images.average_pool_backward(dy, self.size, saved), ()
+        return pooling.average_pool_backward(dy, self.size, saved), ()
 
 
 @dataclass(frozen=True)
@@ -128,8 +130,8 @@ class GlobalAvgPool2D(BuiltinLayer):
 
     def forward(self, params: Any, x: Tensor, ctx: Context) -> tuple[Tensor, Any]:
         height, width = image = image_size(x.shape[1:])
-        return ops.apply(lambda total: total / (height * width), images.pixel_sums(x)), image
+        return ops.apply(lambda total: total / (height * width), pooling.pixel_sums(x)), image
 
     def backward(self, params: Any, saved: Any, dy: Tensor, ctx: Context) -> tuple[Tensor, Any]:
         rows, channels = dy.shape
-        return images.average_pool_backward(dy.reshape((rows, 1, 1, channels)), saved, saved), ()
+        return pooling.average_pool_backward(dy.reshape((rows, 1, 1, channels)), saved, saved), ()
