@@ -64,6 +64,8 @@ def settle(settings: Any, **values: Any) -> None:
 
 def rows(name: str, values: Any) -> Array:
     """``values`` as an array of rows of numbers. One on disk or on a device stays there."""
+    if type(values) is np.ndarray and values.ndim and values.dtype.kind in "biuf":
+        return values  # the usual case, which one row's prediction cannot wait long for
     if hasattr(values, "toarray"):
         raise InputError(f"{name} is a sparse matrix; pass {name}.toarray()")
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):

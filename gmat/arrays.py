@@ -19,6 +19,8 @@ from gmat.graph.tensor import Array, Graph
 # What kernels can read as it is. Other numbers are converted first.
 KERNEL_DTYPES = frozenset(map(np.dtype, ["f4", "f8", "u1", "u2", "u4", "i1", "i2", "i4", "i8"]))
 
+_SINGLE = np.dtype(np.float32)
+
 _programs = functools.cache(ProgramCache)
 
 
@@ -56,18 +58,22 @@ def _float_type(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
 def dot(a: Any, b: Any) -> Array:
     """The product of two matrices or vectors, on all threads, as an array of the backend's.
 
-    The result is float32 if that holds both factors, else float64. A zero in ``a`` may be skipped,
-    so it need not turn an infinity or a NaN in ``b`` into a NaN.
+    The result is float32 if that holds both factors, else float64. A zero may be skipped, so it
+    need not turn an infinity or a NaN in the other factor into a NaN.
     """
     backend = active()
-    (a, b), dtype = _real_arrays("gmat.dot", a, b)
+    # A small product takes less time than the general checks.
+    is_ready = type(a) is type(b) is backend.xp.ndarray and a.dtype is b.dtype is _SINGLE
+    dtype: np.dtype[Any] = _SINGLE
+    if not is_ready:
+        (a, b), dtype = _real_arrays("gmat.dot", a, b)
     if not (1 <= a.ndim <= 2 and 1 <= b.ndim <= 2 and a.shape[-1] == b.shape[0]):
         raise InputError(f"gmat.dot needs shapes (m, k) and (k, n) but got {a.shape} and {b.shape}")
+    if a.ndim + b.ndim < 4 or not backend.beats_matmul(len(a), len(b), b.shape[1], dtype):
+        return a @ b if is_ready else backend.asarray(a, dtype) @ backend.asarray(b, dtype)
     # A transposed view is read in place.
     flips = [m.flags.f_contiguous and not m.flags.c_contiguous for m in (a, b)]
     stored = [backend.asarray(m.T if f else m, dtype) for m, f in zip((a, b), flips, strict=True)]
-    if a.ndim + b.ndim < 4 or not backend.beats_matmul(len(a), len(b), b.shape[1], dtype):
-        return backend.xp.matmul(*(m.T if f else m for m, f in zip(stored, flips, strict=True)))
 
     def record(graph: Graph) -> None:
         factors = [graph.argument(m.shape, dtype) for m in stored]

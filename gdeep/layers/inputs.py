@@ -14,7 +14,7 @@ from gmat.graph.tensor import Array, Shape
 
 def checked_inputs(x: Any, input_shape: Shape) -> Array:
     x = checks.rows("x", x)
-    if tuple(x.shape[1:]) != input_shape:
+    if x.shape[1:] != input_shape:
         wanted = f"({', '.join(['rows', *map(str, input_shape)])})"
         remedy = "reshape x, or change the model's input_shape"
         if tuple(x.shape) == input_shape:
@@ -25,12 +25,12 @@ def checked_inputs(x: Any, input_shape: Shape) -> Array:
 
 def readable_dtype(x: Array, fallback: np.dtype[Any]) -> np.dtype[Any]:
     """The dtype in which the kernels are given ``x``."""
-    return np.dtype(x.dtype) if x.dtype in KERNEL_DTYPES else fallback
+    return dtype if (dtype := x.dtype) in KERNEL_DTYPES else fallback
 
 
 def require_rows(good: NDArray[np.bool_], problem: str, rows: Sequence[int] | NDArray[Any]) -> None:
     """``problem`` has ``{row}`` for the first bad row, which ``rows`` numbers as the user does."""
-    if not good.all():
+    if np.count_nonzero(good) < good.size:  # much quicker than `all` for a few rows
         raise InputError(problem.format(row=rows[int(np.argmin(good))]))
 
 
@@ -42,7 +42,7 @@ def require_finite(good: NDArray[np.bool_], name: str, rows: Sequence[int] | NDA
 def require_finite_output(output: NDArray[Any], rows: Sequence[int] | NDArray[Any]) -> None:
     """The largest of some NaNs would pass for class 0, and so for a result."""
     good = np.isfinite(output)
-    if not good.all():
+    if np.count_nonzero(good) < good.size:
         row = rows[int(np.argmin(good.reshape(len(output), -1).all(axis=1)))]
         raise DivergedError(
             f"the model's output for row {row} of x is not finite: its weights or that row are "

@@ -65,9 +65,8 @@ class Runner:
 
     def rows_at_once(self, copies: int = 1) -> int:
         """How many rows to work on together, where each needs ``copies`` of the activations."""
-        # Each piece reads all the weights, so heavy weights call for large pieces.
-        budget = max(self.backend.piece_bytes, self.weights.count * self.weights.dtype.itemsize)
-        return max(1, budget // (self._row_bytes * copies))
+        weight_bytes = self.weights.count * self.weights.dtype.itemsize
+        return self.backend.piece_rows(self._row_bytes * copies, weight_bytes)
 
     def forward(
         self,
@@ -91,18 +90,18 @@ class Runner:
 
     def predict(self, x: Any) -> NDArray[Any]:
         x = checked_inputs(x, self.input_shape)
-        result = np.empty((len(x), *self.output_shape), self.weights.dtype)
-
-        def record(graph: Graph, x: Tensor) -> None:
-            output = self.forward(x).output
-            ops.assign(graph.table(output.shape, output.dtype), output)
-
-        size = self.rows_at_once()
-        for start in range(0, len(x), size):
+        rows = len(x)
+        result = np.empty((rows, *self.output_shape), self.weights.dtype)
+        size = self.rows_at_once() if rows > 1 else 1
+        for start in range(0, rows, size):
             output = result[start : start + size]
-            self._run("predict", record, x[start : start + size], start, output)
-            require_finite_output(output, range(start, len(x)))
+            self._run("predict", self._record_prediction, x[start : start + size], start, output)
+            require_finite_output(output, range(start, rows))
         return result
+
+    def _record_prediction(self, graph: Graph, x: Tensor) -> None:
+        output = self.forward(x).output
+        ops.assign(graph.table(output.shape, output.dtype), output)
 
     def jacobian(self, x: Any) -> NDArray[Any]:
         x = checked_inputs(x, self.input_shape)
@@ -177,7 +176,7 @@ class Runner:
             piece = self.backend.asarray(piece, readable_dtype(piece, self.input_dtype))
             program = self.programs.get((key, rows, piece.dtype, has_floats), record_with_check)
             program.run(steps, piece, zero_or_nan, *ports)
-        if has_floats:
+        if has_floats and np.count_nonzero(zero_or_nan):
             require_finite(zero_or_nan[0] == 0, "x", range(first_row, first_row + rows))
 
 

@@ -23,12 +23,13 @@ class ProgramCache(threading.local):
     def get(self, key: Hashable, record: Callable[[Graph], Any]) -> Program:
         """The program for ``key``; ``record(graph)`` is called if there is none yet."""
         key = key, host.threads()
-        program = self._programs.pop(key, None)
+        programs = self._programs
+        program = programs.pop(key, None)
         if program is None:
             graph = Graph(self.backend)
             record(graph)
             program = self.backend.program(graph, self._workspace)
-            if len(self._programs) >= _MOST_PROGRAMS:
-                del self._programs[next(iter(self._programs))]  # the one unused for longest
-        self._programs[key] = program
+            if len(programs) >= _MOST_PROGRAMS:
+                del programs[next(iter(programs))]  # the one unused for longest
+        programs[key] = program
         return program
