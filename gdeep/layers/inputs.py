@@ -28,9 +28,13 @@ def readable_dtype(x: Array, fallback: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if (dtype := x.dtype) in KERNEL_DTYPES else fallback
 
 
+def _all(good: NDArray[np.bool_]) -> bool:
+    return 0 not in good.tobytes()  # NumPy's own takes a fifth as long as one row's prediction
+
+
 def require_rows(good: NDArray[np.bool_], problem: str, rows: Sequence[int] | NDArray[Any]) -> None:
     """``problem`` has ``{row}`` for the first bad row, which ``rows`` numbers as the user does."""
-    if np.count_nonzero(good) < good.size:  # much quicker than `all` for a few rows
+    if not _all(good):
         raise InputError(problem.format(row=rows[int(np.argmin(good))]))
 
 
@@ -42,7 +46,7 @@ def require_finite(good: NDArray[np.bool_], name: str, rows: Sequence[int] | NDA
 def require_finite_output(output: NDArray[Any], rows: Sequence[int] | NDArray[Any]) -> None:
     """The largest of some NaNs would pass for class 0, and so for a result."""
     good = np.isfinite(output)
-    if np.count_nonzero(good) < good.size:
+    if not _all(good):
         row = rows[int(np.argmin(good.reshape(len(output), -1).all(axis=1)))]
         raise DivergedError(
             f"the model's output for row {row} of x is not finite: its weights or that row are "

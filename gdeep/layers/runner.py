@@ -162,20 +162,22 @@ class Runner:
     ) -> None:
         """Run ``record(graph, x)`` on some rows, and check on the way that they are finite."""
         rows, has_floats = len(piece), piece.dtype.kind == "f"
+        if has_floats:
+            zero_or_nan = np.zeros((steps, rows), np.float32)
+            ports = zero_or_nan, *ports
 
         def record_with_check(graph: Graph) -> None:
-            x, checked = graph.argument(piece.shape, piece.dtype), graph.table((rows,), np.float32)
+            x = graph.argument(piece.shape, piece.dtype)
             ops.mark_batch(x)
             if has_floats:
-                flat = x.reshape((rows, x.size // rows))
+                flat, checked = x.reshape((rows, x.size // rows)), graph.table((rows,), np.float32)
                 ops.apply(lambda x: row_sum(x * 0), flat, dtype=self.input_dtype, out=checked)
             record(graph, x)
 
-        zero_or_nan = np.zeros((steps, rows), np.float32)
         with self.backend.memory_errors(_FEWER_ROWS):
             piece = self.backend.asarray(piece, readable_dtype(piece, self.input_dtype))
             program = self.programs.get((key, rows, piece.dtype, has_floats), record_with_check)
-            program.run(steps, piece, zero_or_nan, *ports)
+            program.run(steps, piece, *ports)
         if has_floats and np.count_nonzero(zero_or_nan):
             require_finite(zero_or_nan[0] == 0, "x", range(first_row, first_row + rows))
 

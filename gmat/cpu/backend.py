@@ -1,6 +1,5 @@
 """The tuned CPU backend: the reference, with fused Numba kernels where they are faster."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from gmat.cpu.threads import Team
 from gmat.formula import series
 from gmat.graph import rewrite
 from gmat.graph.instructions import Instruction, Map, Product, grid_of
-from gmat.graph.tensor import Array, Graph
+from gmat.graph.tensor import Graph
 from gmat.reference.backend import Backend
 from gmat.reference.program import Phase, Program, Stage, Workspace
 
@@ -56,8 +55,7 @@ def _would_repeat_work(maker: Map | Product, reader: Map) -> bool:
 class CpuProgram(Program):
     backend: CpuBackend
 
-    def replay(self, steps: int, arrays: Sequence[Array]) -> None:
-        self.run_stages(steps, arrays)  # the tables are where the kernels read them already
+    replay = Program.run_stages  # the tables are where the kernels read them already
 
     def rewritten(self, instructions: list[Instruction]) -> list[Instruction]:
         self._threads = min(host.threads(), MOST_THREADS)

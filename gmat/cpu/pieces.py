@@ -26,7 +26,7 @@ def pieces(strands: Strands, strand: list[Member]) -> list[list[Block]]:
     # Each piece reads all the weights, so it should outweigh them.
     weights = [m.right for m in strand if isinstance(m, Product)]
     sums = [m.product.finish for m in strand if isinstance(m, PartialSum)]
-    budget = max(_PIECE_BYTES, sum(8 * w.rows * w.columns for w in weights + sums))
+    budget = max(_PIECE_BYTES, sum(16 * w.rows * w.columns for w in weights + sums))
     wanted = round(sum(buffer.nbytes for buffer in touched) / strands.parts / budget)
     parts: list[list[Block]] = []
     for part, share in enumerate(_even_cuts(0, samples, strands.parts)):

@@ -34,7 +34,8 @@ class _Scratch(threading.local):
 
 class Team:
     def __init__(self) -> None:
-        self._take_part = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 6)(kernel_address("team"))
+        # Of all types, ctypes converts a pointer fastest.
+        self._take_part = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 6)(kernel_address("team"))
         self._scratch = _Scratch()
         self._start_afresh()
 
