@@ -24,7 +24,8 @@ _AHEAD = 4  # items that a thread keeps ready
 
 
 def inline(make: Callable[[int], T], numbers: range) -> Generator[T, None, None]:
-    yield from map(make, numbers)
+    for number in numbers:  # `map` would take a StopIteration from `make` for the end
+        yield make(number)
 
 
 def in_thread(make: Callable[[int], T], numbers: range) -> Generator[T, None, None]:
@@ -114,8 +115,8 @@ def _work(
             other.close()
         threading.Thread(target=leave_with_the_caller, daemon=True).start()
         try:
-            for item in map(make, numbers):
-                socket.send((item, None))
+            for number in numbers:
+                socket.send((make(number), None))
         except Exception as error:
             socket.send((None, _portable(error)))
         status = 0

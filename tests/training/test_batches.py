@@ -113,6 +113,13 @@ def test_an_error_reaches_the_caller_with_its_batch(mode):
     assert not producer_threads()
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_an_exhausted_iterator_in_a_transform_does_not_end_the_epoch(mode):
+    batches = gdeep.batches(NUMBERED, 16, transform=lambda x, y: next(iter(())), mode=mode)
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(batches)
+
+
 @pytest.mark.parametrize(
     ("die", "message"),
     [(lambda: os._exit(3), "status 3"), (lambda: signal.raise_signal(signal.SIGKILL), "signal 9")],
