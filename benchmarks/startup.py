@@ -50,7 +50,11 @@ def main() -> None:
             *(run_example("first-step", 1, cache) for _ in range(5)),
         )
         for ranks in args.ranks:
-            show(f"whole run, {ranks} rank{'s' * (ranks > 1)}", run_example("end", ranks, cache))
+            run_example("end", ranks, cache)  # which compiles the other kernels
+            show(
+                f"whole run, warm, {ranks} rank{'s' * (ranks > 1)}",
+                run_example("end", ranks, cache),
+            )
 
 
 if __name__ == "__main__":
