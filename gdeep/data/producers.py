@@ -109,8 +109,8 @@ def _work(
     status = 1
     try:
         # A terminal or a queue signals every process. The caller decides what happens then.
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
-            signal.signal(number, signal.SIG_IGN)
+        for ignored in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+            signal.signal(ignored, signal.SIG_IGN)
         for other in inherited:
             other.close()
         threading.Thread(target=leave_with_the_caller, daemon=True).start()
