@@ -66,7 +66,8 @@ class Ownership:
             return {self._owners[instruction]: whole}
         if isinstance(instruction, Map):
             return {}
-        if by_column := self._rows.get(instruction.right.tensor):
+        right = instruction.right
+        if right.transposed and (by_column := self._rows.get(right.tensor)):
             return {i: block_of(instruction, whole.rows, own) for i, own in enumerate(by_column)}
         by_row = next((self._rows[t] for t in instruction.writes if t in self._rows), [])
         return {i: block_of(instruction, own, whole.columns) for i, own in enumerate(by_row)}

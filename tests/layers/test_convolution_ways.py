@@ -49,6 +49,7 @@ def test_outputs_in_pairs(dtype, kernel, stride, monkeypatch):
 )
 def test_the_image_gradient_as_a_sum_of_patches(dtype, kernel, stride, monkeypatch):
     monkeypatch.setattr(convolution, "_cheapest", lambda *_: (np.inf, None))
+    monkeypatch.setattr(convolution, "_MOST_COPIES", np.inf)
     calls, rng = count_calls(monkeypatch, "_sum_of_patches"), np.random.default_rng(1)
     for rows in (1, 7, 7):
         agree(*random_convolution(rng, kernel, stride), dtype, rows)

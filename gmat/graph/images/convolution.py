@@ -13,7 +13,6 @@ from gmat.graph.images.pixels import (
     Pair,
     Places,
     Window,
-    check_size,
     pixels,
     places_of,
     rearranged,
@@ -26,6 +25,7 @@ from gmat.graph.tensor import Shape, Tensor
 # Costs are in multiply-adds.
 _MOVE = 16  # a number that a map writes and something reads back
 _GATHER = 64  # finding a pixel by a table
+_MOST_COPIES = 10  # of an image, in the memory that its patches' gradients take
 
 
 def convolve(x: Tensor, filters: Tensor, window: Window, bias: Tensor | None = None) -> Convolved:
@@ -111,16 +111,13 @@ def _in_pairs(
 
 
 def image_gradient(dy: Tensor, filters: Tensor, window: Window, image: Pair) -> Tensor:
-    """The gradient of ``convolve`` for its image: ``dy``, spread out, under mirrored filters."""
+    """The gradient of ``convolve`` for its image: as a rule, ``dy`` under mirrored filters."""
     mirrored = places_of(filters)[::-1, ::-1].swapaxes(2, 3)
     before = window.size[0] - 1 - window.before[0], window.size[1] - 1 - window.before[1]
     back = Window(window.size, (1, 1), before, image)
     if dy.graph.backend.is_bound_by_arithmetic:
-        rows, (*_, channels, outputs) = dy.size // dy.shape[-1], filters.shape
-        taps = math.prod(-(-k // s) for k, s in zip(window.size, window.stride, strict=True))
-        by_patch = rows * (filters.size // outputs) * (outputs + 2 * _MOVE)
-        by_patch += dy.shape[0] * math.prod(image) * taps * (_GATHER + channels)
-        if by_patch < _cheapest(dy, mirrored.shape, back)[0] + 4 * _GATHER * filters.size:
+        mirroring = _cheapest(dy, mirrored.shape, back)[0] + 4 * _GATHER * filters.size
+        if _cost_of_patches(dy, filters.shape, window, image) < mirroring:
             return _sum_of_patches(dy, filters, window, image)
 
     def spread(axis: int) -> Places:
@@ -132,6 +129,15 @@ def image_gradient(dy: Tensor, filters: Tensor, window: Window, image: Pair) -> 
     return convolve(dy, rearranged(filters, mirrored), back)[0]
 
 
+def _cost_of_patches(dy: Tensor, filters: Shape, window: Window, image: Pair) -> float:
+    channels, outputs = filters[2:]
+    count, numbers = dy.shape[0] * math.prod(image), dy.size // outputs * math.prod(filters[:3])
+    if numbers >= min(_MOST_COPIES * count * channels, 2**31):
+        return math.inf
+    taps = math.prod(-(-k // s) for k, s in zip(window.size, window.stride, strict=True))
+    return numbers * (outputs + 2 * _MOVE) + count * taps * (_GATHER + channels)
+
+
 def _sum_of_patches(dy: Tensor, filters: Tensor, window: Window, image: Pair) -> Tensor:
     """Make the gradient of each patch, then add up for each pixel the patches that hold it.
 
@@ -140,7 +146,6 @@ def _sum_of_patches(dy: Tensor, filters: Tensor, window: Window, image: Pair) ->
     rows, (height, width, channels, _) = dy.shape[0], filters.shape
     by_tap = ops.matmul(dy, ops.transposed(filters))
     by_tap = by_tap.reshape((rows, *window.output, height, width, channels))
-    check_size(by_tap.shape)
     strides = np.cumprod((1, *by_tap.shape[-2:0:-1]))[::-1]  # in pixels
 
     def holders(axis: int) -> list[Any]:
