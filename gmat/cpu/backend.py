@@ -6,6 +6,7 @@ import numpy as np
 
 from gmat import host
 from gmat.cpu import target
+from gmat.cpu.fusion import is_faster_apart
 from gmat.cpu.layout import CHUNK, MOST_THREADS
 from gmat.cpu.ownership import Ownership
 from gmat.cpu.partition import Block, partition
@@ -13,9 +14,8 @@ from gmat.cpu.pieces import pieces
 from gmat.cpu.plan import Plan
 from gmat.cpu.strands import Level, Strands
 from gmat.cpu.threads import Team
-from gmat.formula import series
 from gmat.graph import rewrite
-from gmat.graph.instructions import Instruction, Map, Product, grid_of
+from gmat.graph.instructions import Instruction, Map, Product
 from gmat.graph.tensor import Graph
 from gmat.reference.backend import Backend
 from gmat.reference.program import Phase, Program, Stage, Workspace
@@ -46,12 +46,6 @@ class CpuBackend(Backend):
         return CpuProgram(self, graph, workspace)
 
 
-def _would_repeat_work(maker: Map | Product, reader: Map) -> bool:
-    """Each pass along a row works out again all that it needs."""
-    is_costly = any(step[0] in series.FUNCTIONS for step in grid_of(maker).formula.steps)
-    return is_costly and bool(reader.formula.reductions)
-
-
 class CpuProgram(Program):
     backend: CpuBackend
 
@@ -59,7 +53,7 @@ class CpuProgram(Program):
 
     def rewritten(self, instructions: list[Instruction]) -> list[Instruction]:
         self._threads = min(host.threads(), MOST_THREADS)
-        self._ownership = Ownership(rewrite.fuse(instructions, _would_repeat_work), self._threads)
+        self._ownership = Ownership(rewrite.fuse(instructions, is_faster_apart), self._threads)
         return self._ownership.program
 
     def is_tuned(self, instruction: Map | Product) -> bool:
