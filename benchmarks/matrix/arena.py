@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import platformdirs
+
 from benchmarks.contenders import Contender
 from benchmarks.inputs import write_mnist_files, write_pictures
 from benchmarks.jobs import commands
@@ -18,6 +20,8 @@ AVX2 = {
     "OPENBLAS_CORETYPE": "Haswell",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
     "ATEN_CPU_CAPABILITY": "avx2",
+    # Inductor would take code from its usual cache that was made for wider vectors.
+    "TORCHINDUCTOR_CACHE_DIR": str(platformdirs.user_cache_path("gdeep") / "inductor-avx2"),
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     # XLA hands products to YNNPACK, which ignores the limit, so Eigen and oneDNN must take them.
