@@ -63,17 +63,21 @@ def dot(a: Any, b: Any) -> Array:
     """
     backend = active()
     # A small product takes less time than the general checks.
-    is_ready = type(a) is type(b) is backend.xp.ndarray and a.dtype is b.dtype is _SINGLE
+    are_numpy = backend.xp is np and type(a) is type(b) is np.ndarray
+    is_ready = are_numpy and a.dtype is b.dtype is _SINGLE
     dtype: np.dtype[Any] = _SINGLE
     if not is_ready:
         (a, b), dtype = _real_arrays("gmat.dot", a, b)
     if not (1 <= a.ndim <= 2 and 1 <= b.ndim <= 2 and a.shape[-1] == b.shape[0]):
         raise InputError(f"gmat.dot needs shapes (m, k) and (k, n) but got {a.shape} and {b.shape}")
-    if a.ndim + b.ndim < 4 or not backend.beats_matmul(len(a), len(b), b.shape[1], dtype):
-        return a @ b if is_ready else backend.asarray(a, dtype) @ backend.asarray(b, dtype)
+    by_library = a.ndim + b.ndim < 4 or not backend.beats_matmul(len(a), len(b), b.shape[1], dtype)
+    if by_library and is_ready:
+        return a @ b
     # A transposed view is read in place.
     flips = [m.flags.f_contiguous and not m.flags.c_contiguous for m in (a, b)]
     stored = [backend.asarray(m.T if f else m, dtype) for m, f in zip((a, b), flips, strict=True)]
+    if by_library:
+        return backend.xp.matmul(*(m.T if f else m for m, f in zip(stored, flips, strict=True)))
 
     def record(graph: Graph) -> None:
         factors = [graph.argument(m.shape, dtype) for m in stored]
