@@ -17,6 +17,11 @@ FEATURES: str = os.environ.get(
 )
 
 
+def has(feature: str) -> bool:
+    """Whether ``FEATURES`` lists it. A processor's name may imply more."""
+    return f"+{feature}" in FEATURES.split(",")
+
+
 def machine() -> Any:
     return llvm.Target.from_triple(TRIPLE).create_target_machine(
         CPU, FEATURES, opt=2, reloc="static" if IS_X86 else "default", jit=True
@@ -25,7 +30,7 @@ def machine() -> Any:
 
 def _vector_bytes() -> int:
     if not _named:  # this spares a warm start the code generator, and its 12 MB
-        return 64 if "+avx512f" in FEATURES else 32 if "+avx" in FEATURES else 16
+        return 64 if has("avx512f") else 32 if has("avx") or has("avx2") else 16
     # A processor's name implies features that no list gives, so see which registers LLVM picks.
     probe = """define void @probe(ptr %p) {
         %a = load <16 x float>, ptr %p
@@ -37,4 +42,4 @@ def _vector_bytes() -> int:
 
 
 VECTOR_BYTES = _vector_bytes()
-HAS_BF16 = {"+avx512bf16", "+avx512vbmi2"} <= set(FEATURES.split(","))
+HAS_BF16 = has("avx512bf16") and has("avx512vbmi2")

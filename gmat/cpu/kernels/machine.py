@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gmat.cpu.target import FEATURES, IS_X86
+from gmat.cpu.target import IS_X86, has
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
@@ -99,7 +99,7 @@ def lowest_bit(builder: Any, _: Any, bits: Any) -> Any:
 
 @primitive(lambda bits: types.int64)
 def without_lowest_bit(builder: Any, _: Any, bits: Any) -> Any:
-    if "+bmi" not in FEATURES.split(","):
+    if not has("bmi"):
         return builder.and_(bits, builder.sub(bits, I64(1)))
     # In place: on Zen 5 it waits for whatever last wrote its target, which can cost a third.
     return builder.asm(ir.FunctionType(I64, [I64]), "blsr $0, $0", "=r,0,~{flags}", [bits], False)

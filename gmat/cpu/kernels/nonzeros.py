@@ -8,7 +8,7 @@ from numba.core import cgutils
 
 from gmat.cpu.kernels.machine import I32, I64, call_llvm, primitive
 from gmat.cpu.kernels.vectors import suffix
-from gmat.cpu.target import FEATURES
+from gmat.cpu.target import has
 
 
 def _as_bits(kind: Any) -> Any:
@@ -41,7 +41,7 @@ def nonzero_lanes(builder: Any, _: Any, vector: Any) -> Any:
 def nonzeros_first(builder: Any, kind: Any, vector: Any) -> Any:
     """The lanes that are not zero, side by side, and then anything."""
     mask = _are_nonzero(builder, vector)
-    if "+avx2" not in FEATURES or kind.count != 8:
+    if not has("avx2") or kind.count != 8:
         name = f"llvm.experimental.vector.compress.{suffix(kind)}"
         return call_llvm(builder, name, kind, vector, mask, kind(ir.Undefined))
     # LLVM would move them one by one. A table has the right order for each mask.

@@ -70,12 +70,11 @@ def _in_pairs(
     """
     inner, across = _inner_window(window, axis), 1 - axis
     firsts, size = 2 * np.arange(inner.output[axis]), filters.size // 3
-    extent = (window.output[across] - 1) * window.stride[across] + window.size[across]
 
     def lines(image: Tensor, along: Places, others: Places) -> ops.Generated:
         return pixels(image, table(image, *_with((others, others), axis, along)))
 
-    padded = np.arange(extent) - window.before[across]
+    padded = np.arange(window.extent(across)) - window.before[across]
     inputs = ops.apply_many(
         lambda a, b, c, d: (a - c, b + c, c - b, b - d),
         *(lines(x, firsts + i - window.before[axis], padded) for i in range(4)),

@@ -38,8 +38,7 @@ def _widened(filters: Tensor, group: int, step: int) -> Places:
 
 def _patches(x: Tensor, window: Window, group: int) -> Matrix:
     def covered(axis: int) -> Places:
-        extent = (window.output[axis] - 1) * window.stride[axis] + window.size[axis]
-        extent = max(extent, x.shape[1 + axis] + window.before[axis])
+        extent = max(window.extent(axis), x.shape[1 + axis] + window.before[axis])
         return np.arange(extent) - window.before[axis]
 
     padded, channels = resampled(x, covered(0), covered(1)), x.shape[-1]

@@ -26,6 +26,10 @@ class Window:
     before: Pair
     output: Pair
 
+    def extent(self, axis: int) -> int:
+        """How many lines of the padded image the kernel covers."""
+        return (self.output[axis] - 1) * self.stride[axis] + self.size[axis]
+
 
 def check_size(batch: Shape) -> None:
     """Places are int32."""
